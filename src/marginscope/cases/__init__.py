@@ -1,0 +1,1 @@
+"""The case folder: manifest, event log, tiles and derived results."""

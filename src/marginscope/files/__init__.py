@@ -1,0 +1,1 @@
+"""Plumbing for files: safe writes, folder listings, typed text and tables."""

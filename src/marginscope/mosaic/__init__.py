@@ -1,0 +1,1 @@
+"""Registration, placement and blending of tiles. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Nuclei, bin features, the logistic model, foci and the verdict."""

@@ -1,0 +1,1 @@
+"""Patterns, demodulation and tile quality. Arrays in, arrays out."""

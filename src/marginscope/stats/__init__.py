@@ -1,0 +1,1 @@
+"""ROC, agreement and group statistics."""
