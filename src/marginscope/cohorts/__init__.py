@@ -1,0 +1,1 @@
+"""Run one analysis over many inputs, and compare the results by group."""
