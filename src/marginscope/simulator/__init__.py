@@ -1,0 +1,1 @@
+"""A simulated microscope and specimens with known truth, reached through a Micro-Manager .cfg."""
