@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginscope.errors import InputError
+from marginscope.kernels import kernel
 
 GRID_NODES = 33
 """Nodes along each side of the coarse grid; the outer ones lie on the field's edges."""
@@ -21,6 +22,8 @@ class FlatField:
     """Relative gain (mean 1) on a coarse grid that spans a tile of any size."""
 
     coarse: NDArray[np.float32]
+    offset_counts: float = 0.0
+    """A level that does not follow the light, such as a camera's offset; it is left as it is."""
     _inverses: dict[tuple[int, ...], NDArray[np.float32]] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -47,13 +50,13 @@ class FlatField:
         return cls(coarse / means.mean())
 
     def to_rows(self) -> list[list[float]]:
-        """The gains as JSON can hold them; `from_rows` gives exactly this field back."""
+        """The gains as JSON can hold them; `from_rows` gives exactly these back."""
         return [[float(str(gain)) for gain in row] for row in self.coarse]
 
     @classmethod
-    def from_rows(cls, rows: list[list[float]]) -> FlatField:
-        """The field that `to_rows` described."""
-        return cls(np.array(rows, dtype=np.float32))
+    def from_rows(cls, rows: list[list[float]], offset_counts: float = 0.0) -> FlatField:
+        """The field that `to_rows` and `offset_counts` describe."""
+        return cls(np.array(rows, dtype=np.float32), offset_counts)
 
     def gain(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
         """The gain at each pixel of a tile of this shape."""
@@ -63,14 +66,24 @@ class FlatField:
         """Divide a floating-point tile by the gain, in place."""
         inverse = self._inverses.get(image.shape)
         if inverse is None:
-            inverse = self._inverses[image.shape] = 1 / self.gain(image.shape)
-        image *= inverse
+            inverse = self._inverses[image.shape] = np.ascontiguousarray(1 / self.gain(image.shape))
+        if self.offset_counts:
+            _scale_above(image, inverse, np.float32(self.offset_counts))
+        else:
+            image *= inverse
 
     def differs_from(self, other: FlatField | None) -> float:
         """The largest relative difference from another field, or from even light for None."""
         shape = (4 * GRID_NODES, 4 * GRID_NODES)
         reference = 1.0 if other is None else other.gain(shape)
         return float(np.abs(self.gain(shape) / reference - 1).max())
+
+
+@kernel()
+def _scale_above(image: NDArray[np.float32], factors: NDArray[np.float32], level: float) -> None:
+    for r in range(image.shape[0]):
+        for c in range(image.shape[1]):
+            image[r, c] = (image[r, c] - level) * factors[r, c] + level
 
 
 def _stretch(nodes: NDArray[np.float32], length: int) -> NDArray[np.float32]:

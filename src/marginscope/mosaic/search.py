@@ -1,0 +1,126 @@
+"""Finding, to about a pixel, the one shift at which two images show the same thing."""
+
+import math
+
+import cv2
+import numpy as np
+
+from marginscope.kernels import kernel
+from marginscope.mosaic.overlap import Image, Point, nearest_pixel, shared_regions, spectrum
+
+LEAST_OVERLAP_PX = 7
+
+_LEAST_SEARCH_PX = 8  # A peak can be judged only against its surroundings.
+_LEAST_COARSE_SIDE_PX = 24
+_LEAST_COARSE_AREA_PX = 4000
+_PEAK_RADIUS_PX = 3
+_LEAST_SIGNIFICANCE = 6.0
+_LARGEST_RIVAL = 0.65
+_WHITENING_KNEE = 2.0
+
+
+def find_shift(a: Image, b: Image, expected: Point, reach_px: float) -> Point | None:
+    """Where b's origin lies in a, or None unless one shift near `expected` stands out.
+
+    Coarse copies go first: they are cheap, and show soft texture best. Fine ones tell apart the
+    repeats of a regular texture.
+    """
+    slack = max(math.ceil(min(reach_px, sum(a.shape))) + 1, _LEAST_SEARCH_PX)
+    in_a, in_b = shared_regions(a.shape, b.shape, nearest_pixel(expected), slack)
+    corner = in_a[0].start - in_b[0].start, in_a[1].start - in_b[1].start
+    levels = [(a[in_a], b[in_b])]
+    if min(*levels[0][0].shape, *levels[0][1].shape) < LEAST_OVERLAP_PX:
+        return None
+    while all(_worth_halving(part) for part in levels[-1]):
+        levels.append((cv2.pyrDown(levels[-1][0]), cv2.pyrDown(levels[-1][1])))
+    for level in reversed(range(len(levels))):
+        step = 2**level
+        centre = nearest_pixel(((expected[0] - corner[0]) / step, (expected[1] - corner[1]) / step))
+        found = _correlate(*levels[level], centre, max(slack // step + 1, _LEAST_SEARCH_PX))
+        if found is not None:
+            return corner[0] + step * found[0], corner[1] + step * found[1]
+    return None
+
+
+def _worth_halving(image: Image) -> bool:
+    return min(image.shape) >= 2 * _LEAST_COARSE_SIDE_PX and image.size >= 4 * _LEAST_COARSE_AREA_PX
+
+
+def _correlate(a: Image, b: Image, centre: tuple[int, int], reach: int) -> Point | None:
+    rows, row_overlaps, height = _candidates(a.shape[0], b.shape[0], centre[0], reach)
+    columns, column_overlaps, width = _candidates(a.shape[1], b.shape[1], centre[1], reach)
+    if min(rows.size, columns.size) < 3:
+        return None
+    cross = cv2.mulSpectrums(
+        *(spectrum(_detail(i), (height, width)) for i in (a, b)), 0, conjB=True
+    )
+    noise = _whiten(cross)
+    if not noise > 0:
+        return None
+    surface = cv2.idft(cross, cross, cv2.DFT_REAL_OUTPUT).take(rows, 0).take(columns, 1)
+    # Chance agreement grows as the root of the area compared.
+    surface *= np.sqrt(a.shape[0] * b.shape[0] / (cross.shape[0] * row_overlaps))[:, None]
+    surface *= np.sqrt(a.shape[1] * b.shape[1] / (cross.shape[1] * column_overlaps))
+    peak = _lone_peak(surface, _LEAST_SIGNIFICANCE * noise)
+    return None if peak is None else (rows[0] + peak[0], columns[0] + peak[1])
+
+
+def _candidates(
+    length_a: int, length_b: int, centre: int, reach: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Shifts along one axis, the overlap at each, and the length at which none wraps round."""
+    first = max(centre - reach, LEAST_OVERLAP_PX - 1 - length_b)
+    last = min(centre + reach, length_a - LEAST_OVERLAP_PX + 1)
+    shifts = np.arange(first, last + 1)
+    overlaps = np.minimum(length_a, shifts + length_b) - np.maximum(shifts, 0)
+    return shifts, overlaps.astype(np.float32), max(length_a, length_b) + max(-first, last, 0)
+
+
+def _detail(image: Image) -> Image:
+    """Band-pass, and rein in the brightest specks so that one of them cannot decide a match."""
+    smooth = cv2.GaussianBlur(image, (3, 3), 0)
+    smooth -= cv2.blur(smooth, (9, 9))
+    limit = 4 * cv2.norm(smooth, cv2.NORM_L1) / smooth.size
+    if limit > 0:
+        smooth /= np.abs(smooth) + np.float32(limit)
+    return np.asarray(smooth)
+
+
+@kernel(fastmath=True)
+def _whiten(cross: Image) -> float:
+    """Level the strong frequencies, so that a regular pattern counts as the few that it is.
+
+    Returns the root mean square of the correlation. The packed layout keeps pairs of real and
+    imaginary parts in all but its outer columns, which hold next to nothing and are dropped.
+    """
+    rows, columns = cross.shape
+    pairs = columns // 2 - 1
+    sizes = np.empty((rows, pairs), np.float32)
+    for r in range(rows):
+        cross[r, 0] = cross[r, columns - 1] = 0
+        for c in range(pairs):
+            sizes[r, c] = math.sqrt(cross[r, 2 * c + 1] ** 2 + cross[r, 2 * c + 2] ** 2)
+    knee = np.float32(_WHITENING_KNEE * sizes.mean() + 1e-12)
+    power = np.float32(0)
+    for r in range(rows):
+        for c in range(pairs):
+            scale = np.float32(1) / (sizes[r, c] + knee)
+            cross[r, 2 * c + 1] *= scale
+            cross[r, 2 * c + 2] *= scale
+            power += (sizes[r, c] * scale) ** 2
+    return math.sqrt(2 * power)
+
+
+def _lone_peak(surface: Image, least_height: float) -> Point | None:
+    """The summit, unless it is low, on the rim, or has a rival (a repeat, or a ridge)."""
+    _, height, _, (c, r) = cv2.minMaxLoc(surface)
+    if height < least_height or not (0 < r < len(surface) - 1 and 0 < c < surface.shape[1] - 1):
+        return None
+    summit = r + _vertex(*surface[r - 1 : r + 2, c]), c + _vertex(*surface[r, c - 1 : c + 2])
+    near = _PEAK_RADIUS_PX
+    surface[max(r - near, 0) : r + near + 1, max(c - near, 0) : c + near + 1] = 0
+    return summit if surface.max() < _LARGEST_RIVAL * height else None
+
+
+def _vertex(before: float, peak: float, after: float) -> float:
+    return float((after - before) / (2 * (2 * peak - before - after)))
