@@ -1,0 +1,95 @@
+"""Take frames that are known to be new, whole and counted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marginscope.errors import DeviceError
+from marginscope.hardware.driver import Driver
+from marginscope.hardware.micromanager import UniMMCore
+from marginscope.hardware.rig import Rig
+
+Frame = NDArray[np.uint16]
+
+
+class Camera:
+    def __init__(self, core: UniMMCore, driver: Driver, label: str, rig: Rig) -> None:
+        self._core, self._driver, self._label = core, driver, label
+        self._discard_frames = rig.camera.discard_frames
+        if core.getNumberOfComponents() != 1 or core.getBytesPerPixel() > 2:
+            raise DeviceError(
+                f"The camera {label!r} must give grey frames of 8 to 16 bits. Set its PixelType "
+                "under [properties] in the rig file."
+            )
+        if core.isSequenceRunning():
+            core.stopSequenceAcquisition()
+        self.shape = (int(core.getImageHeight()), int(core.getImageWidth()))
+        # A Python camera reports its array's depth, not its sensor's.
+        reported = None if core.isPyDevice(label) else 2 ** core.getImageBitDepth() - 1
+        self.saturation_counts = rig.camera.saturation_counts or reported
+        self._last_sample = np.zeros((0, 0), np.uint16)
+        self.set_exposure(rig.exposure_ms)
+
+    def set_exposure(self, exposure_ms: float) -> None:
+        with self._driver.commanding("camera"):
+            self._core.setExposure(self._label, float(exposure_ms))
+            self.exposure_ms = float(self._core.getExposure(self._label))
+
+    def snap(self) -> Frame:
+        for _ in range(self._discard_frames):
+            self._expose()
+        frame = self._expose()
+        return self._expose() if self.is_leftover(frame) else frame
+
+    def is_leftover(self, frame: Frame) -> bool:
+        """Noise never repeats, so a frame equal to the last one was not exposed anew."""
+        sample = frame[:: len(frame) // 16 + 1, :: frame.shape[1] // 16 + 1].copy()
+        last, self._last_sample = self._last_sample, sample
+        return np.array_equal(sample, last) and bool(sample.min() < sample.max())
+
+    @contextmanager
+    def sequence(self, count: int) -> Iterator[None]:
+        """A run of ``count`` exposures, each to be fetched with `next_frame`."""
+        try:
+            with self._driver.commanding("camera"):
+                self._core.clearCircularBuffer()
+                self._core.startSequenceAcquisition(self._label, count, 0, True)
+            yield
+        finally:
+            with suppress(DeviceError):
+                self._driver.run(self._stop_sequence, haltable=False)
+
+    def next_frame(self) -> Frame:
+        """A camera's failure only ends its sequence, so the frames are counted."""
+        core = self._core
+        limit_s = self.exposure_ms / 1000 + self._driver.timeout_s
+        with self._driver.commanding("camera", limit_s):
+            self._driver.poll(
+                lambda: bool(core.getRemainingImageCount()) or not core.isSequenceRunning(), limit_s
+            )
+            if not core.getRemainingImageCount():
+                raise DeviceError(
+                    "The camera dropped a frame of its sequence, or timed out. Check the trigger "
+                    "cable, or set triggered = false under [pattern]."
+                )
+            return self._checked(core.popNextImage())
+
+    def _stop_sequence(self) -> None:
+        with self._driver.commanding("camera", self.exposure_ms / 1000):
+            self._core.stopSequenceAcquisition(self._label)
+
+    def _expose(self) -> Frame:
+        # Read once and only after a good snap: otherwise the core hands back the frame before.
+        with self._driver.commanding("camera", self.exposure_ms / 1000):
+            self._core.snapImage()
+            return self._checked(self._core.getImage())
+
+    def _checked(self, frame: NDArray[np.generic]) -> Frame:
+        if frame.shape != self.shape or frame.dtype not in (np.uint8, np.uint16):
+            raise DeviceError(
+                f"The camera gave a {frame.dtype} frame of {frame.shape}, not {self.shape} of 8 "
+                "or 16 bits. Start again, and leave its settings alone during a run."
+            )
+        return np.asarray(frame, dtype=np.uint16)
