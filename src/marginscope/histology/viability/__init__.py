@@ -1,0 +1,1 @@
+"""Viable tumour, necrosis and host tissue on H&E slides, told apart by texture."""
