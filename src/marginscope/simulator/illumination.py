@@ -49,14 +49,13 @@ class Illumination:
     """What does not fade, the strongest frequency, and all that is finer. White adds up to 1."""
     frequencies_per_um: tuple[float, float] = (0.0, 0.0)
     """Those of the two bands that fade."""
-    phase_error_deg: float = 0.0
 
-    def mixed(self, other: "Illumination", share: float) -> "Illumination":
-        """An exposure of which ``share`` was spent under ``other``."""
-        frequencies = max(self.frequencies_per_um, other.frequencies_per_um)
-        return Illumination(
-            self.bands + np.float32(share) * (other.bands - self.bands), frequencies
-        )
+    def mixed(self, other: "Illumination", shares: np.ndarray) -> "Illumination":
+        """An exposure of which each row spent its share under ``other``."""
+        bands = other.bands - self.bands
+        bands *= shares.astype(np.float32)[:, None]
+        bands += self.bands
+        return Illumination(bands, max(self.frequencies_per_um, other.frequencies_per_um))
 
 
 def illuminate(
@@ -89,7 +88,7 @@ def illuminate(
     bands[0] += light.mean()
     power = np.abs(spectrum * fine) ** 2 + 1e-20
     overtone = float((power * radius).sum() / power.sum())
-    return Illumination(bands, (strongest / slm_pixel_um, overtone / slm_pixel_um), error_deg)
+    return Illumination(bands, (strongest / slm_pixel_um, overtone / slm_pixel_um))
 
 
 def _strongest_wave(

@@ -1,42 +1,48 @@
 """What is really true of a simulated rig, which its calibration has to find out."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
+
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 @dataclass(frozen=True)
 class RigTruth:
     """The defaults are a perfect rig, which still has noise and some vignetting."""
 
-    pixel_size_um: float = 1.5
+    pixel_size_um: Positive = 1.5
     rotation_deg: float = 0.0
     """What is left after ``quarter_turns``; see ``Window`` for the sense."""
     quarter_turns: int = 0
     mirrored: bool = False
-    backlash_um: float = 0.0
+    backlash_um: NotNegative = 0.0
     """The play between arriving from one side and from the other."""
-    stage_error_um: float = 0.0
+    stage_error_um: NotNegative = 0.0
     """The standard deviation of each axis after a move."""
-    slm_gamma: float = 1.0
-    slm_contrast: float = 0.94
-    settle_ms: float = 0.0
+    slm_gamma: Positive = 1.0
+    slm_contrast: Annotated[float, Field(ge=0, le=1)] = 0.94
+    settle_ms: NotNegative = 0.0
     phase_error_deg: float = 0.0
-    """A sinusoid asked for at phase p appears at p + error * sin(p + ``phase_error_offset_deg``)."""
+    """A sinusoid asked for at phase p appears at p + error * sin(p + offset)."""
     phase_error_offset_deg: float = 0.0
     pattern_angle_deg: float = 0.0
     """How far the SLM is turned against the camera."""
-    flicker: float = 0.0
+    flicker: Share = 0.0
     """The relative standard deviation of the lamp from frame to frame."""
-    bleaching: float = 0.0
-    """The share of the light lost with each of the first frames at a position."""
-    vignetting: float = 0.2
+    bleaching: Share = 0.0
+    """The share of its light that tissue loses with each frame at one position."""
+    vignetting: Share = 0.2
     """The share of the light lost in the sensor's corners."""
-    numerical_aperture: float = 0.1
-    counts_per_electron: float = 0.12
-    read_noise_counts: float = 2.0
-    dark_counts: float = 100.0
-    saturation_counts: float = 4095.0
+    numerical_aperture: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    counts_per_electron: Positive = 0.12
+    read_noise_counts: NotNegative = 2.0
+    dark_counts: NotNegative = 100.0
+    saturation_counts: Annotated[float, Field(gt=0, le=65535)] = 4095.0
 
 
 def draw_rig(seed: int) -> RigTruth:

@@ -86,7 +86,7 @@ def expose(
     stain: float = 1.0,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """One uint16 frame. ``dose_ms`` is the exposure at the lamp's normal power; no rng, no noise."""
+    """One uint16 frame, without noise if ``rng`` is None. ``dose_ms`` is at normal lamp power."""
     shape = height, width = view.light.focal.shape
     gain = _vignette(shape, rig.vignetting) * dose_ms * _ELECTRONS_PER_MS * rig.counts_per_electron
     fades = [

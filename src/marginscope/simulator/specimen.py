@@ -68,6 +68,11 @@ def make_specimen(
     return specimen
 
 
+def check_kind(kind: str | Path) -> None:
+    if kind not in KINDS and not Path(kind).is_file():
+        raise InputError(f"No specimen '{kind}'. Give an image file or one of: {', '.join(KINDS)}.")
+
+
 def _phantom(
     kind: str | Path, seed: int, size_um: tuple[float, float], pixel_size_um: float | None
 ) -> Specimen:
@@ -77,8 +82,7 @@ def _phantom(
         return Beads(size_um, seed, _BEADS_UM[str(kind)])
     if kind == "target":
         return Target(size_um, np.random.default_rng(seed))
-    if not Path(kind).is_file():
-        raise InputError(f"No specimen '{kind}'. Give an image file or one of: {', '.join(KINDS)}.")
+    check_kind(kind)
     from marginscope.images.planes import read_image
 
     image, stored_um = read_image(Path(kind))
