@@ -48,6 +48,11 @@ class _Simulated(unicore.Device):
         self._scene.take_call(self.UNPLUGGED)
         return self._scene
 
+    @property
+    def _polled(self) -> scenes.Scene:
+        """The core polls from threads of its own while it loads a .cfg, which does not count."""
+        return self._live if self._scene.threads else self._scene
+
 
 class Scene(_Simulated, unicore.GenericDevice):
     """Chooses the specimen, the rig's imperfections and its faults, and tells the truth."""
@@ -212,7 +217,7 @@ class XYStage(_Simulated, unicore.XYStageDevice):
         return float(x), float(y)
 
     def busy(self) -> bool:
-        return self._live.xy.busy
+        return self._polled.xy.busy
 
     def stop(self) -> None:
         self._live.xy.stop()
@@ -236,7 +241,7 @@ class ZStage(_Simulated, unicore.StageDevice):
         return float(self._live.z.reported_um[0])
 
     def busy(self) -> bool:
-        return self._live.z.busy
+        return self._polled.z.busy
 
     def stop(self) -> None:
         self._live.z.stop()
