@@ -113,6 +113,10 @@ class Anatomy:
             (PACKING, GRADE, STROMA), self._fields, offsets, strict=True
         ):
             planes[plane] = field(x, y) + offset
+        # Tumour is cellular where it invades, and may turn loose and bizarre further in.
+        front = ((200 - planes[PATCH]) / 100).clip(0, 1)
+        planes[PACKING] += 1.3 * front
+        planes[GRADE] -= 0.6 * front
         planes[STAIN] = 1 + 0.12 * np.tanh(0.7 * self._stain(x, y))
         planes[DEPTH] = 1 + 0.09 * self._mottle(x, y)
         return Lattice(planes, (float(x[0, 0]), float(y[0, 0])))

@@ -29,10 +29,10 @@ X, Y, LONG, SHORT, ANGLE, BRIGHTNESS, TISSUE = range(7)
 _MUSCLE, _FAT, _TUMOUR, _NERVE, _MARROW = (
     int(t) for t in (Tissue.MUSCLE, Tissue.FAT, Tissue.TUMOUR, Tissue.NERVE, Tissue.MARROW)
 )
-_SITE_UM = 13.0  # Each square of this side holds at most one nucleus.
+_SITE_UM = 12.0  # Each square of this side holds at most one nucleus.
 _SITE_MM2 = (_SITE_UM / 1000) ** 2
 _CELL_UM = 68.0  # The spacing of fat cells, and of muscle fibres cut across.
-_NEST_UM = 300.0  # Each square of this side holds at most one small vessel with its cuff of cells.
+_NEST_UM = 280.0  # Each square of this side holds at most one small vessel with its cuff of cells.
 
 
 @kernel(inline="always")
@@ -86,8 +86,16 @@ def _fill_neighbours(seed: int, i: int, j: int, centres: np.ndarray) -> None:
 
 
 @kernel()
+def _sway(turns: float) -> float:
+    """A cheap wave of 3 µm, which bends straight walls."""
+    t = 2 * (turns - math.floor(turns)) - 1
+    return 12 * t * (1 - abs(t))
+
+
+@kernel()
 def _wall(centres: np.ndarray, x: float, y: float) -> tuple[float, float, float, float, float]:
     """Distance to the nearest wall, its normal, and the shades of the cells on its two sides."""
+    x, y = x + _sway(y * 0.012) + _sway(x * 0.0076), y + _sway(x * 0.0103) + _sway(y * 0.0088)
     first = second = 1e18
     a = b = 0
     for n in range(9):
@@ -112,7 +120,7 @@ def _fibre(seed: int, across: float) -> tuple[float, float]:
 @kernel()
 def _packing(field: float) -> float:
     """From 0 in loose, oedematous tumour to 1 in solid sheets."""
-    return _ramp(field + 0.55, 3.6)
+    return _ramp(field + 0.6, 1.5)
 
 
 @kernel()
@@ -193,11 +201,12 @@ def _along(line: np.ndarray, plane: int, i: int, u: float) -> float:
 def _in_nest(seed: int, x: float, y: float) -> bool:
     i, j = math.floor(x / _NEST_UM), math.floor(y / _NEST_UM)
     key = _key(seed + 0x2000000, i, j)
-    if _uniform(key, 0) > 0.35:
+    if _uniform(key, 0) > 0.6:
         return False
-    dx = x - (i + 0.15 + 0.7 * _uniform(key, 1)) * _NEST_UM
-    dy = y - (j + 0.15 + 0.7 * _uniform(key, 2)) * _NEST_UM
-    return dx * dx + dy * dy < (22 + 16 * _uniform(key, 3)) ** 2
+    dx = x - (i + 0.22 + 0.56 * _uniform(key, 1)) * _NEST_UM
+    dy = y - (j + 0.22 + 0.56 * _uniform(key, 2)) * _NEST_UM
+    size = _uniform(key, 3)
+    return dx * dx + dy * dy < (26 + 14 * size + 21 * size**8) ** 2
 
 
 @kernel()
@@ -207,9 +216,9 @@ def _kind_of_nucleus(
     """Nuclei a mm², their median diameter in µm, its relative spread, and their elongation."""
     if tissue == _TUMOUR:
         packing = _packing(_at(planes, PACKING, u, v))
-        anaplasia = _ramp(_at(planes, GRADE, u, v) - 1.0, 2.0)
-        density = (900 + 3300 * packing) * (1 - 0.55 * anaplasia)
-        return density, 7.6 + 4.0 * anaplasia, 0.18, 1.35
+        anaplasia = _ramp(_at(planes, GRADE, u, v) - 1.3, 2.0)
+        density = (420 + 4100 * packing) * (1 - 0.4 * anaplasia)
+        return density, 9.2 - 2.5 * packing + 3.4 * anaplasia, 0.2, 1.35
     if tissue == _NERVE:
         return 2900.0, 6.4, 0.1, 2.6
     if tissue == _MARROW:
@@ -217,9 +226,9 @@ def _kind_of_nucleus(
     if tissue > _MARROW:
         return 1200 + 2800 * _ramp(_at(planes, PATCH, u, v) - 50, 140.0), 5.6, 0.07, 1.05
     if nested:
-        return 4200.0, 6.2, 0.12, 1.25
+        return 5900.0, 5.3, 0.12, 1.3
     stroma = math.exp(0.25 * _at(planes, STROMA, u, v))
-    return (330 * stroma, 6.8, 0.13, 1.5) if tissue == _FAT else (640 * stroma, 6.8, 0.13, 2.0)
+    return (380 * stroma, 6.2, 0.13, 1.5) if tissue == _FAT else (700 * stroma, 6.2, 0.13, 2.0)
 
 
 @kernel()

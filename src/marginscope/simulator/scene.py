@@ -173,7 +173,7 @@ class Scene:
             position_um = np.append(
                 specimen.first_repeat(position_um[:2]), 8 * np.rint(position_um[2] / 8)
             )
-        bubbles = (Patch(*position_um[:2], 700),) if strikes(Fault.BUBBLE) else ()
+        bubbles = (Patch(position_um[0], position_um[1], 700),) if strikes(Fault.BUBBLE) else ()
         shake_um = 30.0 * self.xy.moving + 6.0 * strikes(Fault.BLUR)
         if strikes(Fault.VIBRATION):
             position_um[:2] += self._rng.normal(0, 5, 2)

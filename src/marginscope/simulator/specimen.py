@@ -62,7 +62,10 @@ def make_specimen(
         specimen = _phantom(kind, seed, size_um, image_pixel_size_um)
     specimen.stain = stain
     specimen.bubbles = [
-        Patch(*air.uniform(-0.3, 0.3, 2) * size_um, air.uniform(450, 900)) for _ in range(bubbles)
+        Patch(x * size_um[0], y * size_um[1], diameter_um)
+        for x, y, diameter_um in air.uniform(
+            (-0.3, -0.3, 450), (0.3, 0.3, 900), (bubbles, 3)
+        ).tolist()
     ]
     specimen.shape_surface(surface, relief_um)
     return specimen
@@ -144,7 +147,8 @@ def _fragments(
         raise InputError(f"A specimen can have up to 4 fragments, not {count}.")
     corners = rng.permutation([(-1, -1), (-1, 1), (1, -1), (1, 1)])[:count]
     diameters_um = rng.uniform(0.7, 1, count) * min(0.11 * min(size_um), 600)
+    places_um = corners * (np.array(size_um) / 2 - 0.8 * diameters_um[:, None])
     return tuple(
-        Patch(*(corner * (np.array(size_um) / 2 - 0.8 * size)).tolist(), size, Tissue.MUSCLE)
-        for corner, size in zip(corners, diameters_um.tolist(), strict=True)
+        Patch(x, y, diameter_um, Tissue.MUSCLE)
+        for x, y, diameter_um in np.column_stack([places_um, diameters_um]).tolist()
     )
