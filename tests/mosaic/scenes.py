@@ -1,11 +1,15 @@
 """Tiles with known sub-pixel positions, shared by the tests and the benchmark."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
+import tifffile
 from scipy import fft
 
+from marginscope.mosaic.overlap import nearest_pixel, shared_regions
 from marginscope.mosaic.registration import Registrar
+from marginscope.mosaic.rendering import reduce_tile
 
 
 def texture(kind, shape, rng):
@@ -69,8 +73,8 @@ class Scan:
             registrar.add(key, self.tiles[key], self.nominal[key])
         return registrar
 
-    def worst_error_px(self, placement):
-        errors = np.array(list(placement.origins_rc_px.values())) - self.truth
+    def worst_error_px(self, placement, among=slice(None)):
+        errors = (np.array(list(placement.origins_rc_px.values())) - self.truth)[among]
         return np.hypot(*(errors - errors.mean(axis=0)).T).max()
 
 
@@ -94,7 +98,7 @@ def make_scan(
     offset=0,
     seed=0,
 ):
-    """A snake scan with vignetting and shot noise; `stripes` and `pixel_noise` stay on the camera."""
+    """A snake scan with vignetting and shot noise; stripes and pixel noise stay on the camera."""
     rng = np.random.default_rng(seed)
     nominal = snake(grid, np.array(shape) * (1 - overlap))
     cos, sin = np.cos(np.radians(turn_deg)), np.sin(np.radians(turn_deg))
@@ -109,3 +113,35 @@ def make_scan(
         light = np.maximum(cut(scene, origin, shape) * gain * photons, 0).astype(np.float32)
         tiles.append(light + np.sqrt(light + 4) * rng.standard_normal(shape, np.float32) + offset)
     return Scan(tiles, nominal, truth)
+
+
+def read_brain(data):
+    """The brain scan, with Fiji's positions as its truth, and which tiles Fiji got right."""
+    folder = data / "tiles_brain"
+
+    def positions(name):
+        lines = re.findall(r"(\S+); ; \((.*), (.*)\)", (folder / name).read_text())
+        return {file: (float(y), float(x)) for file, x, y in sorted(lines)}
+
+    nominal, fiji = (
+        positions("TileConfiguration.txt"),
+        positions("TileConfiguration.registered.txt"),
+    )
+    tiles = [tifffile.imread(folder / file) for file in nominal]
+    scan = Scan(tiles, np.array(list(nominal.values())), np.array(list(fiji.values())))
+    return scan, [not file.endswith(("0018.tif", "0037.tif")) for file in nominal]
+
+
+def seam_steps(scan, placement, field):
+    """Relative differences in brightness between two views of the same 8 x 8 pixel blocks."""
+    tiles = [tile.astype(np.float32) for tile in scan.tiles]
+    if field is not None:
+        for tile in tiles:
+            field.correct(tile)
+    steps = []
+    for i, j in placement.links:
+        shift = nearest_pixel(np.subtract(placement.origins_rc_px[j], placement.origins_rc_px[i]))
+        regions = shared_regions(tiles[i].shape, tiles[j].shape, shift)
+        a, b = reduce_tile(tiles[i][regions[0]], 8), reduce_tile(tiles[j][regions[1]], 8)
+        steps.append((2 * np.abs(a - b) / (a + b)).ravel())
+    return np.concatenate(steps)

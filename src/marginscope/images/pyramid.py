@@ -1,6 +1,7 @@
 """Pyramidal OME-TIFF of any size, written a window at a time."""
 
 import math
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ ReadWindow = Callable[[int, int, int, int], NDArray[Any]]
 _TILE_PX = 512
 _WINDOW_WIDTH_PX = 8 * _TILE_PX
 _LARGEST_CLASSIC_BYTES = 2**31  # Some readers take classic TIFF's offsets as signed.
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 
 def write_pyramid(
@@ -84,8 +86,8 @@ def _metadata(
 ) -> dict[str, Any]:
     return {
         "axes": "YXS"[: len(shape)],
-        "Name": name,
-        "Description": description,
+        "Name": _NOT_IN_XML.sub(" ", name),
+        "Description": _NOT_IN_XML.sub(" ", description),
         "PhysicalSizeX": float(pixel_size_um),
         "PhysicalSizeXUnit": "µm",
         "PhysicalSizeY": float(pixel_size_um),

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginscope.errors import InputError
-from marginscope.kernels import kernel
 
 GRID_NODES = 33
 """Nodes along each side of the coarse grid; the outer ones lie on the field's edges."""
@@ -22,9 +21,9 @@ class FlatField:
     """Relative gain (mean 1) on a coarse grid that spans a tile of any size."""
 
     coarse: NDArray[np.float32]
-    offset_counts: float = 0.0
-    """A level that does not follow the light, such as a camera's offset; it is left as it is."""
-    _inverses: dict[tuple[int, ...], NDArray[np.float32]] = field(
+    background: NDArray[np.float32] | None = None
+    """Counts that do not come from the tissue (camera offset, stray light), on such a grid."""
+    _maps: dict[tuple[int, ...], tuple[NDArray[np.float32], NDArray[np.float32] | None]] = field(
         default_factory=dict, init=False, repr=False
     )
 
@@ -50,40 +49,53 @@ class FlatField:
         return cls(coarse / means.mean())
 
     def to_rows(self) -> list[list[float]]:
-        """The gains as JSON can hold them; `from_rows` gives exactly these back."""
-        return [[float(str(gain)) for gain in row] for row in self.coarse]
+        """The gains as JSON can hold them, which is all of a field from a uniform slide."""
+        return _rows(self.coarse)
 
     @classmethod
-    def from_rows(cls, rows: list[list[float]], offset_counts: float = 0.0) -> FlatField:
-        """The field that `to_rows` and `offset_counts` describe."""
-        return cls(np.array(rows, dtype=np.float32), offset_counts)
+    def from_rows(cls, rows: list[list[float]]) -> FlatField:
+        """Exactly the gains that `to_rows` described."""
+        return cls(np.array(rows, np.float32))
+
+    def to_dict(self) -> dict[str, list[list[float]]]:
+        """The whole field, background included, as JSON can hold it."""
+        grids = {"coarse": self.coarse, "background": self.background}
+        return {name: _rows(grid) for name, grid in grids.items() if grid is not None}
+
+    @classmethod
+    def from_dict(cls, grids: dict[str, list[list[float]]]) -> FlatField:
+        """Exactly the field that `to_dict` described."""
+        return cls(**{name: np.array(rows, np.float32) for name, rows in grids.items()})
 
     def gain(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
         """The gain at each pixel of a tile of this shape."""
-        return _stretch(_stretch(self.coarse.T, shape[1]).T, shape[0])
+        return _spread(self.coarse, shape)
 
     def correct(self, image: NDArray[np.float32]) -> None:
-        """Divide a floating-point tile by the gain, in place."""
-        inverse = self._inverses.get(image.shape)
-        if inverse is None:
-            inverse = self._inverses[image.shape] = np.ascontiguousarray(1 / self.gain(image.shape))
-        if self.offset_counts:
-            _scale_above(image, inverse, np.float32(self.offset_counts))
-        else:
-            image *= inverse
+        """Even out a floating-point tile in place. The background keeps its mean level."""
+        if image.shape not in self._maps:
+            factors, shifts = 1 / self.gain(image.shape), None
+            if self.background is not None:
+                shifts = self.background.mean() - _spread(self.background, image.shape) * factors
+            self._maps[image.shape] = factors, shifts
+        factors, shifts = self._maps[image.shape]
+        image *= factors
+        if shifts is not None:
+            image += shifts
 
     def differs_from(self, other: FlatField | None) -> float:
-        """The largest relative difference from another field, or from even light for None."""
+        """The largest relative difference in gain from another field, or from even light for None."""
         shape = (4 * GRID_NODES, 4 * GRID_NODES)
         reference = 1.0 if other is None else other.gain(shape)
         return float(np.abs(self.gain(shape) / reference - 1).max())
 
 
-@kernel()
-def _scale_above(image: NDArray[np.float32], factors: NDArray[np.float32], level: float) -> None:
-    for r in range(image.shape[0]):
-        for c in range(image.shape[1]):
-            image[r, c] = (image[r, c] - level) * factors[r, c] + level
+def _rows(grid: NDArray[np.float32]) -> list[list[float]]:
+    return [[float(str(value)) for value in row] for row in grid]
+
+
+def _spread(grid: NDArray[np.float32], shape: tuple[int, ...]) -> NDArray[np.float32]:
+    return np.ascontiguousarray(_stretch(_stretch(grid.T, shape[1]).T, shape[0]))
 
 
 def _stretch(nodes: NDArray[np.float32], length: int) -> NDArray[np.float32]:

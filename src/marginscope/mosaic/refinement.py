@@ -5,18 +5,30 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from marginscope.kernels import kernel
-from marginscope.mosaic.overlap import Image, Point, nearest_pixel, shared_regions, spectrum
-from marginscope.mosaic.search import LEAST_OVERLAP_PX
+from marginscope.mosaic.overlap import Image, Point, nearest_pixel, shared_regions
+from marginscope.mosaic.search import LEAST_OVERLAP_PX, likely_shifts
+from marginscope.mosaic.spectra import (
+    band_numbers,
+    cross_spectrum,
+    magnitudes,
+    rescale,
+    typical_sizes,
+)
 
 _TAPS = np.arange(-2, 3)
 _TAP_SIGMA_PX = 0.7
-_HIGHEST_FREQUENCY = 0.35  # Cycles a pixel; beyond it the taps no longer shift faithfully.
-_BANDS = 14
-_MOST_STEPS = 6
-_SETTLED_PX = 0.25
+_USED_BANDS = 14  # Above a third of a cycle a pixel, the taps no longer shift faithfully.
+_MOST_STEPS = 8
+_SHADING_PX = 13
+_SETTLED_PX = 0.05
 _FARTHEST_PX = 4.0
+_CONVINCING_ERROR_PX = 0.04
+_LARGEST_ERROR_PX = 0.3
+_SPOT_PX = 5
+_LEAST_SUPPORT = 1.5
 
 
 @dataclass(frozen=True)
@@ -25,9 +37,25 @@ class Shift:
 
     rc_px: Point
     error_px: float
+    one_spot: bool = False
+    """The match rests on a single speck, which in the other image may be a different one."""
 
 
-def refine_shift(a: Image, b: Image, start: Point) -> Shift | None:
+def best_shift(a: Image, b: Image, expected: Point, reach_px: float) -> Shift | None:
+    """The sharpest of the matches that the search suggests; a false one is seldom sharp."""
+    best = None
+    for start in likely_shifts(a, b, expected, reach_px):
+        if best is not None and math.dist(start, best.rc_px) < 1:
+            break
+        shift = _refine(a, b, start)
+        if shift is not None and shift.error_px < (best.error_px if best else _LARGEST_ERROR_PX):
+            best = shift
+            if best.error_px < _CONVINCING_ERROR_PX:
+                break
+    return best
+
+
+def _refine(a: Image, b: Image, start: Point) -> Shift | None:
     """The best shift near `start`, or None if the images do not settle on one."""
     shift = start
     for _ in range(_MOST_STEPS):
@@ -39,13 +67,25 @@ def refine_shift(a: Image, b: Image, start: Point) -> Shift | None:
         down, across = (shift[0] - whole[0]) / 2, (shift[1] - whole[1]) / 2
         part_a, part_b = _resample(a[in_a], down, across), _resample(b[in_b], -down, -across)
         _match_gains(part_a, part_b)
-        down, across, error_px = _phase_slope(*(spectrum(p, p.shape) for p in (part_a, part_b)))
+        for part in (part_a, part_b):
+            # Broad shading would leak from the part's edges into every band.
+            part -= cv2.blur(part, (_SHADING_PX, _SHADING_PX))
+        down, across, error_px = _phase_slope(cross_spectrum(part_a, part_b, part_a.shape))
         shift = shift[0] + down, shift[1] + across
         if not math.dist(shift, start) < _FARTHEST_PX:
             return None
-        if math.hypot(down, across) < _SETTLED_PX:
-            return Shift(shift, error_px)
+        if math.hypot(down, across) < max(_SETTLED_PX, error_px / 2):
+            return Shift(shift, error_px, _rests_on_one_spot(part_a * part_b))
     return None
+
+
+def _rests_on_one_spot(products: Image) -> bool:
+    """Whether the images agree no better than by chance once their best spot is left out."""
+    sums = cv2.blur(products, (_SPOT_PX, _SPOT_PX), borderType=cv2.BORDER_CONSTANT)
+    c, r = cv2.minMaxLoc(sums)[3]
+    near = 2 * _SPOT_PX
+    sums[max(r - near, 0) : r + near + 1, max(c - near, 0) : c + near + 1] = 0
+    return bool(sums.sum() < _LEAST_SUPPORT * _SPOT_PX * cv2.norm(sums))
 
 
 def _resample(image: Image, down: float, across: float) -> Image:
@@ -91,58 +131,50 @@ def _half_tilt(energies: Image) -> Image:
     return np.exp(slope / 2 * at).astype(np.float32)
 
 
-@kernel(fastmath={"reassoc", "contract", "arcp"})
-def _phase_slope(a: Image, b: Image) -> tuple[float, float, float]:
-    """The remaining shift (down, across) between two packed spectra, and its standard error.
+def _phase_slope(cross: Image) -> tuple[float, float, float]:
+    """The remaining shift (down, across) and its standard error.
 
-    Each band of frequencies counts by how well the images agree in it, and no single frequency
-    counts for much, however strong: that keeps stripes and pixel noise from pulling.
+    No single frequency counts for much, and each band counts by how well the images agree in it.
     """
-    rows, columns = a.shape
-    terms = np.empty((rows * columns // 2, 5), np.float32)
-    bands = np.empty(len(terms), np.int32)
-    sums = np.zeros((_BANDS, 4))
-    count = 0
-    for r in range(rows):
-        down = (r if 2 * r < rows else r - rows) / rows
-        room = math.sqrt(max(_HIGHEST_FREQUENCY**2 - down**2, 0))
-        for c in range(1, min(int(room * columns) + 1, columns // 2)):
-            re = a[r, 2 * c - 1] * b[r, 2 * c - 1] + a[r, 2 * c] * b[r, 2 * c]
-            im = a[r, 2 * c] * b[r, 2 * c - 1] - a[r, 2 * c - 1] * b[r, 2 * c]
-            size, across = math.sqrt(re * re + im * im), c / columns
-            band = min(
-                int(math.sqrt(down**2 + across**2) * _BANDS / _HIGHEST_FREQUENCY), _BANDS - 1
-            )
-            terms[count, 0], terms[count, 1], terms[count, 2] = down, across, re
-            terms[count, 3], terms[count, 4], bands[count] = im, size, band
-            sums[band, 0] += 1
-            sums[band, 1] += size
-            count += 1
-    knees = 2 * sums[:, 1] / (sums[:, 0] + 1e-9) + 1e-20
-    for i in range(count):
-        scale = 1 / (terms[i, 4] + knees[bands[i]])
-        terms[i, 2] *= scale
-        terms[i, 3] *= scale
-        sums[bands[i], 2] += terms[i, 2]
-        sums[bands[i], 3] += terms[i, 3] ** 2
-    # Signal over noise in each band, less what chance would give.
-    trust = np.maximum(sums[:, 2] - np.sqrt(sums[:, 3]), 0) / (
-        sums[:, 3] + 2e-3 * sums[:, 0] + 1e-9
-    )
-    return _fit_plane(terms[:count], trust[bands[:count]])
+    bands, sizes = band_numbers(*cross.shape), magnitudes(cross)
+    rescale(cross, 1 / (sizes + 3 * typical_sizes(sizes, bands)))
+    return _fit_plane(cross, bands, _band_weights(cross, bands))
 
 
-@kernel(fastmath={"reassoc", "contract", "arcp"})
-def _fit_plane(terms: Image, weights: np.ndarray) -> tuple[float, float, float]:
+@kernel(fastmath=True)
+def _band_weights(cross: Image, bands: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """Signal over noise in each band, less what chance would give."""
+    signal, noise = np.zeros(_USED_BANDS), np.zeros(_USED_BANDS)
+    for r in range(bands.shape[0]):
+        for c in range(bands.shape[1]):
+            if bands[r, c] >= _USED_BANDS:
+                break
+            signal[bands[r, c]] += cross[r, 2 * c + 1]
+            noise[bands[r, c]] += cross[r, 2 * c + 2] ** 2 + 1e-3
+    for band in range(_USED_BANDS):
+        signal[band] = max(signal[band] - 2 * math.sqrt(noise[band]), 0) / (noise[band] + 1e-9)
+    return signal
+
+
+@kernel()
+def _fit_plane(
+    cross: Image, bands: NDArray[np.uint8], weights: NDArray[np.float64]
+) -> tuple[float, float, float]:
+    """One Newton step towards the correlation's summit, with a sandwich estimate of its error."""
+    rows, columns = cross.shape
     dd = da = aa = pull_d = pull_a = spread_dd = spread_da = spread_aa = 0.0
-    for i in range(len(terms)):
-        d, a = 2 * math.pi * terms[i, 0], 2 * math.pi * terms[i, 1]
-        re, im = weights[i] * terms[i, 2], weights[i] * terms[i, 3]
-        dd, da, aa = dd + re * d * d, da + re * d * a, aa + re * a * a
-        pull_d, pull_a = pull_d - im * d, pull_a - im * a
-        spread_dd += (im * d) ** 2
-        spread_da += im * im * d * a
-        spread_aa += (im * a) ** 2
+    for r in range(rows):
+        d = 2 * math.pi * (r if 2 * r < rows else r - rows) / rows
+        for c in range(bands.shape[1]):
+            if bands[r, c] >= _USED_BANDS:
+                break
+            a, weight = (c + 1) * (2 * math.pi / columns), weights[bands[r, c]]
+            re, im = weight * cross[r, 2 * c + 1], weight * cross[r, 2 * c + 2]
+            dd, da, aa = dd + re * d * d, da + re * d * a, aa + re * a * a
+            pull_d, pull_a = pull_d - im * d, pull_a - im * a
+            spread_dd += (im * d) ** 2
+            spread_da += im * im * d * a
+            spread_aa += (im * a) ** 2
     determinant = dd * aa - da * da
     if not (dd > 0 and determinant > 0):
         return math.inf, math.inf, math.inf

@@ -15,15 +15,15 @@ from marginscope.mosaic.flatfield import FlatField
 from marginscope.mosaic.layout import Layout
 from marginscope.mosaic.overlap import Image, Point, as_image
 from marginscope.mosaic.placement import Pair, Placement, place_tiles
-from marginscope.mosaic.refinement import Shift, refine_shift
-from marginscope.mosaic.search import find_shift
+from marginscope.mosaic.refinement import Shift, best_shift
+from marginscope.mosaic.spectra import share_only_pixel_noise
 from marginscope.mosaic.vignetting import OverlapSample, estimate_flat_field, sample_overlap
 
 _LARGEST_WORKING_PX = 1100 * 1100
 _LEAST_SHARED_SIDE = 0.25  # Tiles that meet only at a corner add little to those on their sides.
 _MOST_NEIGHBOURS = 8
 _ENCLOSED_SIDES = 3.7
-_LARGEST_ERROR_PX = 0.5
+_ONE_SPOT_PX = 10  # This close to the stage's word, a chance match is unlikely and does no harm.
 _OPEN_BYTES = 205_000_000  # A row of 48 tiles of 2048 x 2048.
 _ENCLOSED_BYTES = 20_000_000
 
@@ -61,14 +61,16 @@ def _working_copy(image: NDArray[np.generic], step: int) -> Image:
 
 def _measure(a: Image, b: Image, expected: Point, max_shift_px: float, step: int) -> Shift | None:
     """Compare working copies; all lengths, given and returned, are in full-size pixels."""
-    rough = find_shift(a, b, (expected[0] / step, expected[1] / step), max_shift_px / step)
-    fine = None if rough is None else refine_shift(a, b, rough)
-    if fine is None or fine.error_px > _LARGEST_ERROR_PX:
+    fine = best_shift(a, b, (expected[0] / step, expected[1] / step), max_shift_px / step)
+    if fine is None:
         return None
     row, column = fine.rc_px[0] * step, fine.rc_px[1] * step
-    if max(abs(row - expected[0]), abs(column - expected[1])) > max_shift_px + _LARGEST_ERROR_PX:
+    bound_px = min(max_shift_px, _ONE_SPOT_PX) if fine.one_spot else max_shift_px
+    if max(abs(row - expected[0]), abs(column - expected[1])) > bound_px + 0.5:
         return None
-    return Shift((row, column), fine.error_px * step)
+    if a.shape == b.shape and math.hypot(*fine.rc_px) < 1 and share_only_pixel_noise(a, b):
+        return None
+    return Shift((row, column), fine.error_px * step, fine.one_spot)
 
 
 @dataclass(eq=False)

@@ -1,26 +1,28 @@
 """Finding, to about a pixel, the one shift at which two images show the same thing."""
 
 import math
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
 
-from marginscope.kernels import kernel
-from marginscope.mosaic.overlap import Image, Point, nearest_pixel, shared_regions, spectrum
+from marginscope.mosaic.overlap import Image, Point, nearest_pixel, shared_regions
+from marginscope.mosaic.spectra import cross_spectrum, magnitudes, rescale
 
 LEAST_OVERLAP_PX = 7
 
 _LEAST_SEARCH_PX = 8  # A peak can be judged only against its surroundings.
-_LEAST_COARSE_SIDE_PX = 24
-_LEAST_COARSE_AREA_PX = 4000
+_LEAST_COARSE_SIDE_PX = 14
+_LEAST_COARSE_AREA_PX = 1500
+_MOST_LEVELS = 3  # Coarser answers would start the refinement too far away.
 _PEAK_RADIUS_PX = 3
 _LEAST_SIGNIFICANCE = 6.0
 _LARGEST_RIVAL = 0.65
-_WHITENING_KNEE = 2.0
+_WHITENING_KNEE = 8.0
 
 
-def find_shift(a: Image, b: Image, expected: Point, reach_px: float) -> Point | None:
-    """Where b's origin lies in a, or None unless one shift near `expected` stands out.
+def likely_shifts(a: Image, b: Image, expected: Point, reach_px: float) -> Iterator[Point]:
+    """Where b's origin may lie in a: at each scale, the one shift that stands out, if any does.
 
     Coarse copies go first: they are cheap, and show soft texture best. Fine ones tell apart the
     repeats of a regular texture.
@@ -30,16 +32,15 @@ def find_shift(a: Image, b: Image, expected: Point, reach_px: float) -> Point | 
     corner = in_a[0].start - in_b[0].start, in_a[1].start - in_b[1].start
     levels = [(a[in_a], b[in_b])]
     if min(*levels[0][0].shape, *levels[0][1].shape) < LEAST_OVERLAP_PX:
-        return None
-    while all(_worth_halving(part) for part in levels[-1]):
+        return
+    while len(levels) < _MOST_LEVELS and all(_worth_halving(part) for part in levels[-1]):
         levels.append((cv2.pyrDown(levels[-1][0]), cv2.pyrDown(levels[-1][1])))
     for level in reversed(range(len(levels))):
         step = 2**level
         centre = nearest_pixel(((expected[0] - corner[0]) / step, (expected[1] - corner[1]) / step))
         found = _correlate(*levels[level], centre, max(slack // step + 1, _LEAST_SEARCH_PX))
         if found is not None:
-            return corner[0] + step * found[0], corner[1] + step * found[1]
-    return None
+            yield corner[0] + step * found[0], corner[1] + step * found[1]
 
 
 def _worth_halving(image: Image) -> bool:
@@ -51,9 +52,7 @@ def _correlate(a: Image, b: Image, centre: tuple[int, int], reach: int) -> Point
     columns, column_overlaps, width = _candidates(a.shape[1], b.shape[1], centre[1], reach)
     if min(rows.size, columns.size) < 3:
         return None
-    cross = cv2.mulSpectrums(
-        *(spectrum(_detail(i), (height, width)) for i in (a, b)), 0, conjB=True
-    )
+    cross = cross_spectrum(_detail(a), _detail(b), (height, width))
     noise = _whiten(cross)
     if not noise > 0:
         return None
@@ -62,7 +61,7 @@ def _correlate(a: Image, b: Image, centre: tuple[int, int], reach: int) -> Point
     surface *= np.sqrt(a.shape[0] * b.shape[0] / (cross.shape[0] * row_overlaps))[:, None]
     surface *= np.sqrt(a.shape[1] * b.shape[1] / (cross.shape[1] * column_overlaps))
     peak = _lone_peak(surface, _LEAST_SIGNIFICANCE * noise)
-    return None if peak is None else (rows[0] + peak[0], columns[0] + peak[1])
+    return None if peak is None else (float(rows[0] + peak[0]), float(columns[0] + peak[1]))
 
 
 def _candidates(
@@ -86,29 +85,12 @@ def _detail(image: Image) -> Image:
     return np.asarray(smooth)
 
 
-@kernel(fastmath=True)
 def _whiten(cross: Image) -> float:
-    """Level the strong frequencies, so that a regular pattern counts as the few that it is.
-
-    Returns the root mean square of the correlation. The packed layout keeps pairs of real and
-    imaginary parts in all but its outer columns, which hold next to nothing and are dropped.
-    """
-    rows, columns = cross.shape
-    pairs = columns // 2 - 1
-    sizes = np.empty((rows, pairs), np.float32)
-    for r in range(rows):
-        cross[r, 0] = cross[r, columns - 1] = 0
-        for c in range(pairs):
-            sizes[r, c] = math.sqrt(cross[r, 2 * c + 1] ** 2 + cross[r, 2 * c + 2] ** 2)
-    knee = np.float32(_WHITENING_KNEE * sizes.mean() + 1e-12)
-    power = np.float32(0)
-    for r in range(rows):
-        for c in range(pairs):
-            scale = np.float32(1) / (sizes[r, c] + knee)
-            cross[r, 2 * c + 1] *= scale
-            cross[r, 2 * c + 2] *= scale
-            power += (sizes[r, c] * scale) ** 2
-    return math.sqrt(2 * power)
+    """Level the strong frequencies, to sharpen the peak; returns the correlation's mean size."""
+    sizes = magnitudes(cross)
+    factors = 1 / (sizes + np.float32(_WHITENING_KNEE * np.sqrt(sizes).mean() ** 2 + 1e-15))
+    rescale(cross, factors)
+    return float(cv2.norm(cross)) * math.sqrt(2)
 
 
 def _lone_peak(surface: Image, least_height: float) -> Point | None:

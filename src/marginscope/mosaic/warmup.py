@@ -3,7 +3,6 @@
 import numpy as np
 
 from marginscope.mosaic.blending import blend
-from marginscope.mosaic.flatfield import FlatField
 from marginscope.mosaic.registration import Registrar
 
 
@@ -15,4 +14,3 @@ def warm_up() -> None:
     for key, tile in enumerate(tiles):
         registrar.add(key, tile, (0, 32 * key))
     blend((0, 0, 8, 8), zip(registrar.solve().origins_rc_px.values(), tiles, strict=True))
-    FlatField(scene + 1, offset_counts=1).correct(scene)
