@@ -1,0 +1,144 @@
+"""Where a tile holds tissue that can be seen, where bare glass, and where neither is sure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marginscope.sectioning.cells import Detail, Grid, Map, Modulation
+from marginscope.sectioning.masks import (
+    Mask,
+    grown,
+    highest,
+    joined_to,
+    pooled,
+    pooled_over,
+    quantile,
+    wide_parts,
+)
+
+# Fat cells reach about 150 µm; an empty patch that is narrower than this belongs to the tissue.
+_DROPLET_UM = 200.0
+# Light from the depth of the tissue spills this far over the glass.
+_GLOW_UM = 120.0
+_NEARBY_UM = 500.0
+# Glass gives less than this share of the light of the dimmer tissue beside it.
+GLASS_SHARE = 0.45
+
+
+@dataclass(frozen=True, eq=False)
+class Light:
+    """Each cell's mean raw counts; the counts of no light; and the most that glass may give."""
+
+    level: Map
+    zero: float
+    glass_counts: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """Cells in neither mask give light, but show nothing that could be scored."""
+
+    tissue: Mask
+    glass: Mask
+
+
+def textured(detail: Detail, least_variance: Map | float, grid: Grid) -> Mask:
+    """Cells with detail of a nucleus's size, well above noise and not a mere trace."""
+    noise = np.maximum(pooled(detail.band_noise, 3), least_variance * 20 / grid.step_px**2)
+    trace = 0.03 * (quantile(detail.peak, 0.98) - detail.valley.min())
+    rounding = 1e-5 * np.abs(detail.level)
+    return detail.bands[1] > np.maximum(3.5 * noise, np.maximum(trace, rounding) ** 2)
+
+
+def modulated(
+    modulation: Modulation,
+    variance: Map,
+    light: Light,
+    texture: Mask,
+    least_depth: float,
+    grid: Grid,
+) -> Mask:
+    """Cells that take the stripes. ``variance`` is that of the phasor's real part."""
+    steady = modulation.steady
+    power, chance = np.abs(steady), 2 * variance / np.sqrt(grid.samples)
+    wider = np.hypot(pooled(steady.real, 3), pooled(steady.imag, 3))
+    shown = (power > 3.5 * chance) | (np.minimum(wider, power) > 1.3 * chance)
+    if not shown.any():
+        return shown
+    amplitude = np.sqrt(power)
+    depth = amplitude / np.maximum(light.level - light.zero, 1e-30)
+    shown &= depth > max(least_depth, 0.15 * quantile(depth[shown], 0.5))
+    # Loose dye on the glass takes the stripes too, but is faint and even.
+    faint = amplitude < 0.06 * quantile(amplitude, 0.98)
+    if light.glass_counts is not None:
+        faint |= light.level <= light.glass_counts
+    return shown & (texture | ~faint)
+
+
+def cover_frames(shown: Mask, light: Light, grid: Grid) -> Coverage:
+    """From raw frames, in which tissue that is out of focus still gives light."""
+    empty = wide_parts(~shown, grid.span(_DROPLET_UM))
+    if not empty.any() and shown.any():
+        return Coverage(~empty, empty)
+    empty |= ~shown.any()
+    glass = empty & (light.level <= _glass_limit(~empty, empty, light, grid))
+    glow = grid.span(2 * _GLOW_UM)
+    glass |= empty & grown(glass, glow) & grown(shown, glow) & _dimmer(~empty, light, grid, 0.6)
+    # What is left of an empty patch between glass and tissue is the tissue's own rim.
+    doubt = empty & ~glass
+    rim = doubt & ~wide_parts(doubt, grid.span(_GLOW_UM)) & grown(shown, 5) & grown(glass, glow)
+    return Coverage(~empty | rim, glass)
+
+
+def cover_section(texture: Mask, detail: Detail, light: Light, grid: Grid) -> Coverage:
+    """From a finished section, in which only detail and brightness tell of tissue."""
+    if light.glass_counts is not None:
+        texture = texture & (detail.peak + light.level - detail.level > light.glass_counts)
+    empty = wide_parts(~texture, grid.span(_DROPLET_UM)) | ~texture.any()
+    if not empty.any():
+        return Coverage(~empty, empty)
+    glass = empty & (light.level <= _glass_limit(~empty, empty, light, grid))
+    if not texture.any():
+        return Coverage(texture, glass)
+    # Nuclei smeared out of sight would lift a patch above the tissue's background beside it.
+    between = 0.8 * detail.valley + 0.2 * detail.peak + light.level - detail.level
+    background = _spread(np.maximum(between, 0.9 * light.level), texture, grid)
+    return Coverage(~glass & (~empty | (light.level <= background)), glass)
+
+
+def own_glass_limit(level: NDArray, tissue_counts: float, zero: float) -> float:
+    """The most that glass may give, from the levels of cells known to be glass."""
+    glass = quantile(level, 0.75)
+    return glass + min(
+        0.6 * (glass - zero) + 0.02 * (tissue_counts - glass), 0.15 * (tissue_counts - glass)
+    )
+
+
+def _glass_limit(tissue: Mask, empty: Mask, light: Light, grid: Grid) -> float:
+    if light.glass_counts is not None:
+        return light.glass_counts
+    border = np.ones_like(empty)
+    border[1:-1, 1:-1] = False
+    # A patch that tissue encloses may be a bubble.
+    outside = joined_to(empty, border)
+    if not (tissue.any() and outside.any()):
+        return -np.inf
+    tissue_counts = quantile(light.level[tissue], 0.5)
+    level = light.level[outside]
+    floor = quantile(level, 0.1)
+    if floor - light.zero > GLASS_SHARE * (tissue_counts - light.zero):
+        return -np.inf
+    low = level[level <= floor + 0.15 * abs(tissue_counts - floor)]
+    return own_glass_limit(low, tissue_counts, light.zero)
+
+
+def _dimmer(tissue: Mask, light: Light, grid: Grid, share: float) -> Mask:
+    brightest = highest(np.where(tissue, light.level - light.zero, 0), grid.span(_NEARBY_UM))
+    return light.level - light.zero < share * brightest
+
+
+def _spread(values: Map, where: Mask, grid: Grid) -> Map:
+    """The mean over ``where`` nearby, or over all of it where none is near."""
+    near = pooled_over(values, where, grid.span(_NEARBY_UM))
+    return np.where(np.isnan(near), values[where].mean(), near)

@@ -1,0 +1,157 @@
+"""The weighted sum of frames whose magnitude is the section."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marginscope.errors import InputError
+from marginscope.kernels import kernel
+from marginscope.sectioning.frames import LARGEST_VALUE, NOT_FINITE
+from marginscope.sectioning.noise import Noise
+
+# Everything in fastmath except the assumption that no value is NaN or infinite.
+_FAST = {"reassoc", "contract", "arcp", "nsz", "afn"}
+
+
+@dataclass(frozen=True, eq=False)
+class Mixing:
+    """``sum(weights[n] * frame[n]) + offset`` is the phasor: amplitude * exp(i stripe phase)."""
+
+    weights: NDArray[np.complex128]
+    offset: complex = 0j
+
+    @property
+    def noise_gain(self) -> float:
+        """The variance of the phasor's real or imaginary part, over that of one frame."""
+        return np.vdot(self.weights, self.weights).real / 2
+
+    def table(self) -> NDArray[np.float32]:
+        """Real and imaginary weights of: the first frame, each other's excess over it, and one.
+
+        Working on differences keeps haze out of the rounding, and makes equal frames give zero.
+        """
+        leak = self.weights.sum()
+        terms = np.array([leak if abs(leak) > 1e-12 else 0, *self.weights[1:], self.offset])
+        return terms.astype(np.complex64).view(np.float32).reshape(-1, 2)
+
+
+@lru_cache(maxsize=32)
+def mixing_for(phases_rad: Sequence[float]) -> Mixing:
+    """The least-squares fit of ``a + b cos(phase) + c sin(phase)`` to equally bright frames."""
+    design = np.stack([np.ones(len(phases_rad)), np.cos(phases_rad), -np.sin(phases_rad)], axis=1)
+    if not np.isfinite(design).all() or np.linalg.matrix_rank(design, tol=1e-3) < 3:
+        raise InputError("The pattern needs three or more distinct phases. Calibrate again.")
+    _, real, imaginary = np.linalg.pinv(design)
+    return Mixing(real + 1j * imaginary)
+
+
+def mix(frames: NDArray, mixing: Mixing, noise: Noise) -> tuple[NDArray, NDArray]:
+    """The phasor's magnitude, less the bias that ``noise`` gives it, and the frames' mean."""
+    # NumPy allocates, because its large arrays get huge pages and so fault less.
+    section = np.empty(frames.shape[1:], np.float32)
+    widefield = np.empty_like(section)
+    floor = np.array([noise.slope, noise.intercept, noise.least]) * (2 * mixing.noise_gain)
+    _mix(frames, mixing.table(), floor.astype(np.float32), section, widefield)
+    if frames.dtype.kind == "f" and not _largest_power(section, widefield) < LARGEST_VALUE**2:
+        raise InputError(NOT_FINITE)
+    return section, widefield
+
+
+@kernel(fastmath=_FAST)
+def _largest_power(section: NDArray, widefield: NDArray) -> float:
+    """The greatest mean square of any row, or NaN if there is one."""
+    largest = 0.0
+    for row in range(len(section)):
+        power = np.float32(0)
+        for x in range(section.shape[1]):
+            power += section[row, x] ** 2 + widefield[row, x] ** 2
+        if math.isnan(power):
+            return power
+        largest = max(largest, power / section.shape[1])
+    return largest
+
+
+@kernel(fastmath=_FAST)
+def _mix(
+    frames: NDArray, table: NDArray, floor: NDArray, section: NDArray, widefield: NDArray
+) -> None:
+    height, width = section.shape
+    parts = np.empty((2, width), np.float32)
+    if floor[2] == 0:
+        for row in range(height):
+            _mix_row(frames, row, table, parts, section[row], widefield[row], True)
+        return
+    # Three rows of power stay in the cache, each with its end pixels repeated.
+    power = np.empty((3, width + 2), np.float32)
+    for row in range(height + 1):
+        if row < height:
+            line = power[row % 3]
+            _mix_row(frames, row, table, parts, line[1:-1], widefield[row], False)
+            line[0], line[-1] = line[1], line[-2]
+        if row:
+            above, below = power[max(row - 2, 0) % 3], power[min(row, height - 1) % 3]
+            _unbias(above, power[(row - 1) % 3], below, widefield[row - 1], floor, section[row - 1])
+
+
+@kernel(fastmath=_FAST)
+def _mix_row(
+    frames: NDArray,
+    row: int,
+    table: NDArray,
+    parts: NDArray,
+    out: NDArray,
+    mean: NDArray,
+    root: bool,
+) -> None:
+    count, width = len(frames), len(out)
+    first, second, third = frames[0, row], frames[1, row], frames[2, row]
+    re0, re1, re2, re_offset = table[0, 0], table[1, 0], table[2, 0], table[count, 0]
+    im0, im1, im2, im_offset = table[0, 1], table[1, 1], table[2, 1], table[count, 1]
+    share = np.float32(1 / count)
+    if count == 3:
+        for x in range(width):
+            base = np.float32(first[x])
+            one, two = np.float32(second[x]) - base, np.float32(third[x]) - base
+            real = re0 * base + re1 * one + re2 * two + re_offset
+            imaginary = im0 * base + im1 * one + im2 * two + im_offset
+            power = real * real + imaginary * imaginary
+            out[x] = np.sqrt(power) if root else power
+            mean[x] = base + (one + two) * share
+        return
+    reals, imaginaries = parts[0], parts[1]
+    for x in range(width):
+        mean[x] = first[x]
+        reals[x], imaginaries[x] = re0 * mean[x] + re_offset, im0 * mean[x] + im_offset
+    for index in range(1, count):
+        frame, re, im = frames[index, row], table[index, 0], table[index, 1]
+        for x in range(width):
+            excess = np.float32(frame[x]) - np.float32(first[x])
+            reals[x] += re * excess
+            imaginaries[x] += im * excess
+            mean[x] += share * excess
+    for x in range(width):
+        power = reals[x] * reals[x] + imaginaries[x] * imaginaries[x]
+        out[x] = np.sqrt(power) if root else power
+
+
+@kernel(fastmath=_FAST)
+def _unbias(
+    above: NDArray, power: NDArray, below: NDArray, mean: NDArray, floor: NDArray, out: NDArray
+) -> None:
+    """Scale each magnitude by how much of its 3 x 3 neighbourhood's power is noise.
+
+    Subtracting noise pixel by pixel would leave isolated peaks on black, which look like nuclei.
+    """
+    slope, intercept, least = 9 * floor[0], 9 * floor[1], 9 * floor[2]
+    slope, intercept, least = np.float32(slope), np.float32(intercept), np.float32(least)
+    for x in range(len(out)):
+        near = above[x] + above[x + 1] + above[x + 2] + below[x] + below[x + 1] + below[x + 2]
+        near += power[x] + power[x + 1] + power[x + 2]
+        noise = max(slope * mean[x] + intercept, least)
+        share = noise / max(near, noise)
+        gain = np.float32(1) - share * (np.float32(0.25) + np.float32(0.5) * share)
+        out[x] = np.sqrt(power[x + 1]) * gain
