@@ -1,0 +1,166 @@
+"""Find a tile's nuclei on the face's scale, and say where that could not be done."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from marginscope.kernels import kernel
+from marginscope.scoring import regions
+from marginscope.scoring.model import Model
+from marginscope.scoring.mser import mser
+from marginscope.status import Status
+
+# Pixels this near the model's own are segmented as they are, with sizes converted.
+_NEAR_ENOUGH = 1.2
+_COARSEST = 3.0
+# A cell is clipped when this much of it is white and in no region.
+_CLIPPED_SHARE = 0.15
+# Tissue is bright when it is, on average, about as bright as the peak of a nucleus.
+_BRIGHT_SHARE_OF_PEAK = 0.9
+_LEAST_SEGMENTED_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class TileNuclei:
+    """All that scoring keeps of a tile."""
+
+    regions: NDArray[np.float32]
+    """One row a region, with the columns of ``scoring.regions``."""
+    cells: NDArray[np.uint8]
+    cell_px: int
+    shape: tuple[int, int]
+
+
+def unseen_tile(shape: tuple[int, int], cell_px: int, status: Status) -> TileNuclei:
+    """Stands for a tile that is missing or damaged."""
+    cells = np.full((-(-shape[0] // cell_px), -(-shape[1] // cell_px)), status, np.uint8)
+    return TileNuclei(_no_regions(), cells, cell_px, shape)
+
+
+def segment_tile(
+    section: NDArray[np.float32],
+    cells: NDArray[np.uint8],
+    cell_px: int,
+    pixel_size_um: float,
+    scale: float | None,
+    model: Model,
+    *,
+    red: NDArray[np.generic] | None = None,
+) -> TileNuclei:
+    """The tile's regions, and its ``cells`` with clipped and unsegmentable tissue marked.
+
+    Without a ``scale`` no nucleus stood out anywhere on the face, so its tissue is unseen.
+    """
+    shape = (section.shape[0], section.shape[1])
+    cells = np.array(cells, np.uint8, order="C")
+    sound = cells == Status.ASSESSED
+    if scale is None or not sound.any() or not _resolves_nuclei(pixel_size_um, model):
+        resolved = _resolves_nuclei(pixel_size_um, model)
+        cells[sound] = Status.WEAK_STAIN if resolved else Status.UNSEGMENTABLE
+        return TileNuclei(_no_regions(), cells, cell_px, shape)
+    grey, grey_um = to_grey(section, pixel_size_um, scale, model)
+    labels = label_grey(grey, grey_um, model)
+    table = regions.measure_regions(labels, grey_um)
+    if grey.shape != shape:
+        table[:, :2] = (table[:, :2] + 0.5) * np.divide(shape, grey.shape) - 0.5
+    cell_rc = np.multiply(cell_px, np.divide(grey.shape, shape))
+    _mark_unreadable(cells, _cell_sums(grey, labels, *cell_rc, *cells.shape), model)
+    return TileNuclei(table, cells, cell_px, shape)
+
+
+def label_nuclei(
+    section: NDArray[np.float32], pixel_size_um: float, scale: float | None, model: Model
+) -> NDArray[np.int32]:
+    """The regions that ``segment_tile`` measures, as labels of the section's own shape."""
+    if scale is None or not _resolves_nuclei(pixel_size_um, model):
+        return np.zeros(section.shape, np.int32)
+    labels = label_grey(*to_grey(section, pixel_size_um, scale, model), model)
+    if labels.shape == section.shape:
+        return labels
+    resized = cv2.resize(labels, section.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return np.asarray(resized, np.int32)
+
+
+def to_grey(
+    section: NDArray[np.float32], pixel_size_um: float, scale: float, model: Model
+) -> tuple[NDArray[np.uint8], float]:
+    """The 8-bit image that MSER reads, and its pixel size. ``scale`` becomes 255."""
+    image: NDArray[np.generic] = np.asarray(section, np.float32)
+    ratio = pixel_size_um / model.pixel_size_um
+    if not 1 / _NEAR_ENOUGH <= ratio <= _NEAR_ENOUGH:
+        size = [max(1, round(length * ratio)) for length in section.shape[::-1]]
+        method = cv2.INTER_AREA if ratio < 1 else cv2.INTER_CUBIC
+        image = cv2.resize(image, size, interpolation=method)
+        pixel_size_um *= math.sqrt(section.size / image.size)
+    if sigma_px := model.segmentation.smoothing_um / pixel_size_um:
+        width = 2 * math.ceil(2 * sigma_px) + 1
+        image = cv2.GaussianBlur(image, (width, width), sigma_px)
+    return _quantise(np.require(image, np.float32, "CW"), np.float32(255 / scale)), pixel_size_um
+
+
+def label_grey(grey: NDArray[np.uint8], pixel_size_um: float, model: Model) -> NDArray[np.int32]:
+    settings = model.segmentation
+    least, most = settings.area_limits_px(pixel_size_um)
+    return mser(grey, settings.delta, least, most, settings.max_variation, settings.min_diversity)
+
+
+def _resolves_nuclei(pixel_size_um: float, model: Model) -> bool:
+    return pixel_size_um <= _COARSEST * model.pixel_size_um
+
+
+def _no_regions() -> NDArray[np.float32]:
+    return np.empty((0, regions.COLUMNS), np.float32)
+
+
+def _mark_unreadable(cells: NDArray[np.uint8], sums: NDArray[np.float32], model: Model) -> None:
+    """Tumour can yield no regions, by clipping or by crowding. That must not read as normal."""
+    pixels, brightness, segmented, _ = cv2.blur(sums, (3, 3)).transpose(2, 0, 1)
+    bright = brightness > pixels * (_BRIGHT_SHARE_OF_PEAK * 255 / model.scaling.headroom)
+    sound = cells == Status.ASSESSED
+    cells[sound & bright & (segmented < pixels * _LEAST_SEGMENTED_SHARE)] = Status.UNSEGMENTABLE
+    cells[sound & (sums[..., 3] > sums[..., 0] * _CLIPPED_SHARE)] = Status.CLIPPED
+
+
+@kernel()
+def _quantise(image: NDArray[np.float32], gain: np.float32) -> NDArray[np.uint8]:
+    grey = np.empty(image.shape, np.uint8)
+    source, target = image.ravel(), grey.ravel()
+    for i in range(source.size):
+        level = source[i] * gain + np.float32(0.5)
+        level = level if level > 0 else np.float32(0)
+        target[i] = np.int32(level if level < 255 else np.float32(255))
+    return grey
+
+
+@kernel()
+def _cell_sums(
+    grey: NDArray[np.uint8],
+    labels: NDArray[np.int32],
+    cell_height: float,
+    cell_width: float,
+    rows: int,
+    columns: int,
+) -> NDArray[np.float32]:
+    """For each cell: pixels, their summed grey, those in regions, and white ones in none."""
+    height, width = grey.shape
+    sums = np.zeros((rows, columns, 4), np.float32)
+    total, inside, white = np.zeros((3, width), np.int32)
+    for row in range(rows):
+        top, bottom = int(row * cell_height), min(int((row + 1) * cell_height), height)
+        total[:], inside[:], white[:] = 0, 0, 0
+        # Every other line tells as much, at half the cost.
+        for r in range(top, bottom, 2):
+            for c in range(width):
+                total[c] += grey[r, c]
+                inside[c] += labels[r, c] != 0
+                white[c] += (grey[r, c] == 255) & (labels[r, c] == 0)
+        for column in range(columns):
+            for c in range(int(column * cell_width), min(int((column + 1) * cell_width), width)):
+                sums[row, column, 0] += (bottom - top + 1) // 2
+                sums[row, column, 1] += total[c]
+                sums[row, column, 2] += inside[c]
+                sums[row, column, 3] += white[c]
+    return sums
