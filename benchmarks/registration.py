@@ -63,7 +63,7 @@ print(json.dumps([time.thread_time() - start, aligner.threshold_s, aligner.posit
 
 def speed(ashlar):
     scan = make_scan(grid=(5, 5), shape=FULL_SIZE, jitter_px=10)
-    scan.tiles = [tile.clip(0).astype(np.uint16) for tile in scan.tiles]
+    scan.tiles = [tile.clip(0).round() for tile in scan.tiles]
     count = len(scan.tiles)
     ours = race({"marginscope": lambda: scan.register().solve()})["marginscope"] / count
     error_px = scan.worst_error_px(scan.register().solve())
@@ -72,7 +72,7 @@ def speed(ashlar):
         print("Give --ashlar to time ASHLAR on the same tiles.")
         return
     with tempfile.TemporaryDirectory() as folder:
-        np.savez(Path(folder, "scan.npz"), scan.tiles, scan.nominal)
+        np.savez(Path(folder, "scan.npz"), np.array(scan.tiles, np.uint16), scan.nominal)
         command = [ashlar, "-c", ASHLAR_RUN, Path(folder, "scan.npz")]
         output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     total_s, threshold_s, origins = json.loads(output.splitlines()[-1])
@@ -102,7 +102,8 @@ def accuracy():
                     gain_errors.append(np.abs(even / even.mean() - 1).max())
             print(
                 f"{kind}, {shape}: worst tile {np.median(errors_px):.3f} px in the median scan, "
-                f"{max(errors_px):.3f} px at most; {left} of {len(seeds) * len(placed)} unregistered; "
+                f"{max(errors_px):.3f} px at most; "
+                f"{left} of {len(seeds) * len(placed)} unregistered; "
                 f"{len(gain_errors)} flat fields, worst pixel {np.median(gain_errors):.1%} (median)"
             )
     if data := os.environ.get("MARGINSCOPE_TEST_DATA"):

@@ -23,9 +23,11 @@ def write(path, image, name="section", description="test", **options):
 
 
 def read_levels(path):
-    with path.open("rb") as stream, Image.open(stream) as file:
+    with Image.open(path) as file:
         assert TILE_WIDTH_TAG in file.tag_v2
-        return [np.array(file), *(np.array(child) for child in file.get_child_images())]
+        children = [np.array(child) for child in file.get_child_images()]
+    with Image.open(path) as file:
+        return [np.array(file), *children]
 
 
 def read_ome(path):

@@ -74,7 +74,7 @@ class FlatField:
     def correct(self, image: NDArray[np.float32]) -> None:
         """Even out a floating-point tile in place. The background keeps its mean level."""
         if image.shape not in self._maps:
-            factors, shifts = 1 / self.gain(image.shape), None
+            factors, shifts = np.reciprocal(self.gain(image.shape)), None
             if self.background is not None:
                 shifts = self.background.mean() - _spread(self.background, image.shape) * factors
             self._maps[image.shape] = factors, shifts
@@ -84,7 +84,7 @@ class FlatField:
             image += shifts
 
     def differs_from(self, other: FlatField | None) -> float:
-        """The largest relative difference in gain from another field, or from even light for None."""
+        """The largest relative difference in gain from another field; None is even light."""
         shape = (4 * GRID_NODES, 4 * GRID_NODES)
         reference = 1.0 if other is None else other.gain(shape)
         return float(np.abs(self.gain(shape) / reference - 1).max())

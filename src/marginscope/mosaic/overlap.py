@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +18,11 @@ def as_image(image: NDArray[np.generic]) -> Image:
     if image.ndim != 2 or image.size == 0:
         raise InputError(f"A tile must be one grey image, not an array of shape {image.shape}.")
     return np.require(image, np.float32, ["C", "W"])
+
+
+def halve(image: Image) -> Image:
+    """Smooth and halve: pixel (r, c) lies at (2r, 2c) of the original, so shifts halve exactly."""
+    return np.asarray(cv2.pyrDown(image))
 
 
 def shared_regions(

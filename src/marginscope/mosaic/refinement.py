@@ -23,7 +23,7 @@ _TAP_SIGMA_PX = 0.7
 _USED_BANDS = 14  # Above a third of a cycle a pixel, the taps no longer shift faithfully.
 _MOST_STEPS = 8
 _SHADING_PX = 13
-_SETTLED_PX = 0.05
+_SETTLED_SHARE = 0.005
 _FARTHEST_PX = 4.0
 _CONVINCING_ERROR_PX = 0.04
 _LARGEST_ERROR_PX = 0.3
@@ -74,7 +74,8 @@ def _refine(a: Image, b: Image, start: Point) -> Shift | None:
         shift = shift[0] + down, shift[1] + across
         if not math.dist(shift, start) < _FARTHEST_PX:
             return None
-        if math.hypot(down, across) < max(_SETTLED_PX, error_px / 2):
+        # A step falls short by a share that grows as the overlap narrows.
+        if math.hypot(down, across) < max(_SETTLED_SHARE * min(*part_a.shape, 64), error_px / 2):
             return Shift(shift, error_px, _rests_on_one_spot(part_a * part_b))
     return None
 

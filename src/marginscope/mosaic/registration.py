@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +12,7 @@ from marginscope.errors import InputError
 from marginscope.mosaic.cache import ImageCache
 from marginscope.mosaic.flatfield import FlatField
 from marginscope.mosaic.layout import Layout
-from marginscope.mosaic.overlap import Image, Point, as_image
+from marginscope.mosaic.overlap import Image, Point, as_image, halve
 from marginscope.mosaic.placement import Pair, Placement, place_tiles
 from marginscope.mosaic.refinement import Shift, best_shift
 from marginscope.mosaic.spectra import share_only_pixel_noise
@@ -52,7 +51,7 @@ def _working_copy(image: NDArray[np.generic], step: int) -> Image:
     """A finite copy, reduced `step` times (a power of two), that the caller cannot alter."""
     copy = as_image(image).copy() if step == 1 else as_image(image)
     for _ in range(step.bit_length() - 1):
-        copy = cv2.pyrDown(copy)
+        copy = halve(copy)
     if not np.isfinite(copy).all():
         known = np.isfinite(copy)
         copy[~known] = copy[known].mean() if known.any() else 0

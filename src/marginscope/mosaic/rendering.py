@@ -19,7 +19,7 @@ def reduce_tile(image: NDArray[np.generic], reduction: int) -> Image:
     tile = as_image(image)
     rows, columns = (-side % reduction for side in tile.shape)
     if rows or columns:
-        tile = cv2.copyMakeBorder(tile, 0, rows, 0, columns, cv2.BORDER_REPLICATE)
+        tile = np.pad(tile, ((0, rows), (0, columns)), mode="edge")
     size = tile.shape[1] // reduction, tile.shape[0] // reduction
     return np.asarray(cv2.resize(tile, size, interpolation=cv2.INTER_AREA))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from marginscope.mosaic.overlap import Image, Point, nearest_pixel, shared_regions
+from marginscope.mosaic.overlap import Image, Point, halve, nearest_pixel, shared_regions
 from marginscope.mosaic.spectra import cross_spectrum, magnitudes, rescale
 
 LEAST_OVERLAP_PX = 7
@@ -34,7 +34,7 @@ def likely_shifts(a: Image, b: Image, expected: Point, reach_px: float) -> Itera
     if min(*levels[0][0].shape, *levels[0][1].shape) < LEAST_OVERLAP_PX:
         return
     while len(levels) < _MOST_LEVELS and all(_worth_halving(part) for part in levels[-1]):
-        levels.append((cv2.pyrDown(levels[-1][0]), cv2.pyrDown(levels[-1][1])))
+        levels.append((halve(levels[-1][0]), halve(levels[-1][1])))
     for level in reversed(range(len(levels))):
         step = 2**level
         centre = nearest_pixel(((expected[0] - corner[0]) / step, (expected[1] - corner[1]) / step))
@@ -56,7 +56,8 @@ def _correlate(a: Image, b: Image, centre: tuple[int, int], reach: int) -> Point
     noise = _whiten(cross)
     if not noise > 0:
         return None
-    surface = cv2.idft(cross, cross, cv2.DFT_REAL_OUTPUT).take(rows, 0).take(columns, 1)
+    cv2.idft(cross, cross, cv2.DFT_REAL_OUTPUT)
+    surface = cross.take(rows, 0).take(columns, 1)
     # Chance agreement grows as the root of the area compared.
     surface *= np.sqrt(a.shape[0] * b.shape[0] / (cross.shape[0] * row_overlaps))[:, None]
     surface *= np.sqrt(a.shape[1] * b.shape[1] / (cross.shape[1] * column_overlaps))
@@ -77,12 +78,12 @@ def _candidates(
 
 def _detail(image: Image) -> Image:
     """Band-pass, and rein in the brightest specks so that one of them cannot decide a match."""
-    smooth = cv2.GaussianBlur(image, (3, 3), 0)
+    smooth: Image = np.asarray(cv2.GaussianBlur(image, (3, 3), 0))
     smooth -= cv2.blur(smooth, (9, 9))
     limit = 4 * cv2.norm(smooth, cv2.NORM_L1) / smooth.size
     if limit > 0:
         smooth /= np.abs(smooth) + np.float32(limit)
-    return np.asarray(smooth)
+    return smooth
 
 
 def _whiten(cross: Image) -> float:

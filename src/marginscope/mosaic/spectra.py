@@ -5,6 +5,7 @@ pairs of real and imaginary parts, for horizontal frequencies 1, 2, and so on.
 """
 
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -54,6 +55,7 @@ def share_only_pixel_noise(a: Image, b: Image) -> bool:
     return bool(broad.sum() * sharp.size < 2 * sharp.sum() * broad.size)
 
 
+@lru_cache(maxsize=256)
 def _taper(length: int, other: int) -> Image:
     """Gentle along a strip, to keep periodic patterns compact; short across it, to keep overlap."""
     ramp = min(_SHORT_TAPER_PX, length // 4)
@@ -110,23 +112,26 @@ def band_numbers(rows: int, columns: int) -> NDArray[np.uint8]:
     for r in range(rows):
         down, step = np.float32(min(r, rows - r) / rows), np.float32(1 / columns)
         for c in range(bands.shape[1]):
-            frequency = math.sqrt(down**2 + (np.float32(c + 1) * step) ** 2)
-            bands[r, c] = min(np.int32(frequency * np.float32(BANDS / 0.7)), BANDS - 1)
+            frequency = min(math.sqrt(down**2 + (np.float32(c + 1) * step) ** 2), 0.69)
+            bands[r, c] = np.int32(frequency * np.float32(BANDS / 0.7))
     return bands
 
 
 @kernel(fastmath=True)
 def typical_sizes(sizes: Image, bands: NDArray[np.uint8]) -> Image:
     """For each pair, the usual size in its band, by an average that a few peaks hardly move."""
-    roots, counts = np.zeros(BANDS, np.float32), np.zeros(BANDS, np.float32)
+    roots = np.sqrt(np.sqrt(sizes))
+    # A total for each column spares each addition from waiting for the one before.
+    totals = np.zeros((BANDS, 2, sizes.shape[1]), np.float32)
     for r in range(sizes.shape[0]):
         for c in range(sizes.shape[1]):
-            roots[bands[r, c]] += math.sqrt(math.sqrt(sizes[r, c]))
-            counts[bands[r, c]] += 1
+            totals[bands[r, c], 0, c] += roots[r, c]
+            totals[bands[r, c], 1, c] += 1
+    usual = np.empty(BANDS, np.float32)
     for band in range(BANDS):
-        roots[band] = (roots[band] / max(counts[band], 1)) ** 4 + 1e-15
+        usual[band] = (totals[band, 0].sum() / max(totals[band, 1].sum(), 1)) ** 4 + 1e-15
     typical = np.empty(sizes.shape, np.float32)
     for r in range(sizes.shape[0]):
         for c in range(sizes.shape[1]):
-            typical[r, c] = roots[bands[r, c]]
+            typical[r, c] = usual[bands[r, c]]
     return typical
