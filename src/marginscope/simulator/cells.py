@@ -62,7 +62,7 @@ def _bell(key: int, draw: int) -> float:
 
 @kernel()
 def _ramp(value: float, width: float) -> float:
-    t = min(max(value / width + 0.5, 0.0), 1.0)
+    t = min(max(value * (1 / width) + 0.5, 0.0), 1.0)
     return t * t * (3 - 2 * t)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from marginscope.kernels import kernel
 from marginscope.simulator.imperfections import RigTruth
 
 WAVELENGTH_UM = 0.52
@@ -81,14 +82,48 @@ def illuminate(
     coarse, fine = ((radius / strongest - start).clip(0, 0.5) * 2 for start in (0.2, 1.25))
     matrix = _camera_to_slm(light.shape, shape, binning, rig.pattern_angle_deg)
     matrix[:, 2] += error_deg / 360 * wave / strongest**2
-    for band, share in zip(bands, (1 - coarse, coarse - fine, fine), strict=True):
-        plane = np.fft.irfft2(spectrum * share, light.shape)
-        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-        cv2.warpAffine(plane, matrix, shape[::-1], band, flags, cv2.BORDER_REPLICATE)
+    # Dividing by the spline's own spectrum makes it pass through the samples.
+    splines = spectrum * (
+        9 / ((2 + np.cos(2 * math.pi * down)) * (2 + np.cos(2 * math.pi * across)))
+    )
+    shares = (1 - coarse, coarse - fine, fine)
+    _resample(np.stack([np.fft.irfft2(splines * s, light.shape) for s in shares]), matrix, bands)
     bands[0] += light.mean()
     power = np.abs(spectrum * fine) ** 2 + 1e-20
     overtone = float((power * radius).sum() / power.sum())
     return Illumination(bands, (strongest / slm_pixel_um, overtone / slm_pixel_um))
+
+
+@kernel(fastmath=True)
+def _resample(splines: np.ndarray, matrix: np.ndarray, bands: np.ndarray) -> None:
+    """Cubic B-splines, because OpenCV's interpolation adds harmonics that show up as stripes."""
+    for r in range(bands.shape[1]):
+        for c in range(bands.shape[2]):
+            i, across = _taps(matrix[0, 0] * c + matrix[0, 1] * r + matrix[0, 2], splines.shape[2])
+            j, down = _taps(matrix[1, 0] * c + matrix[1, 1] * r + matrix[1, 2], splines.shape[1])
+            for band in range(3):
+                total = np.float32(0)
+                for n in range(4):
+                    for m in range(4):
+                        total += (
+                            down[n] * across[m] * splines[band, np.uint32(j + n), np.uint32(i + m)]
+                        )
+                bands[band, r, c] = total
+
+
+@kernel(fastmath=True, inline="always")
+def _taps(position: float, length: int) -> tuple[int, tuple[np.float32, ...]]:
+    """The first of four samples, and their weights."""
+    position = min(max(position, 1.0), length - 3.0)
+    t, sixth = np.float32(position - int(position)), np.float32(1 / 6)
+    u = np.float32(1) - t
+    first, last = sixth * u * u * u, sixth * t * t * t
+    return int(position) - 1, (first, _inner(t), _inner(u), last)
+
+
+@kernel(fastmath=True, inline="always")
+def _inner(t: np.float32) -> np.float32:
+    return np.float32(2 / 3) - t * t * (np.float32(1) - np.float32(0.5) * t)
 
 
 def _strongest_wave(

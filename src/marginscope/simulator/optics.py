@@ -52,8 +52,14 @@ def emission(
 
 def _trap_air(light: Fluorescence, window: Window, bubble: Patch) -> None:
     """Without contact the pattern is lost and detail is blurred, and the meniscus is dark."""
-    rows, columns = (np.arange(side, dtype=np.float32) for side in window.shape)
-    inside_um = bubble.inside_um(*window.xy_um(rows[:, None], columns)).astype(np.float32)
+    middle = window.rc_px(bubble.x_um, bubble.y_um)
+    rows, columns = (
+        (np.arange(side) - at).astype(np.float32)
+        for side, at in zip(window.shape, middle, strict=True)
+    )
+    inside_um = (
+        bubble.diameter_um / 2 - np.sqrt(rows[:, None] ** 2 + columns**2) * window.pixel_size_um
+    )
     lost = light.focal * (0.97 * (inside_um / 20 + 0.5).clip(0, 1))
     meniscus = 1 - 0.6 * (1 - np.abs(inside_um) / 25).clip(0)
     light.focal[:] = (light.focal - lost) * meniscus

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -57,7 +58,6 @@ class Renderer:
         self.frames_rendered = 0
         self._light = _Recent[Fluorescence]()
         self._view = _Recent[optics.View]()
-        self._illumination = _Recent[Illumination]()
         self._prepared = _Recent[np.ndarray]()
 
     def render(self, shot: Shot, rng: np.random.Generator | None) -> np.ndarray:
@@ -70,20 +70,24 @@ class Renderer:
                 light, shot.window, shot.specimen, shot.z_um, shot.rig, shot.shake_um
             ),
         )
-        lit = self.illumination(shot, shot.image)
+        lit = _lit_by(shot.image, shot)
         if shot.ghost is not None:
             shares = np.linspace(*shot.ghost_share_top_bottom, shot.window.shape[0])
-            lit = lit.mixed(self.illumination(shot, shot.ghost), shares)
+            lit = lit.mixed(_lit_by(shot.ghost, shot), shares)
         return optics.expose(view, lit, shot.rig, rng, shot.dose_ms, shot.stain)
 
     def replay(self, shot: Shot, rng: np.random.Generator | None) -> np.ndarray:
         """The frame that this shot gave before, if it is among the last few."""
         return self._prepared.get(shot, lambda: self.render(shot, rng), most=28)
 
-    def illumination(self, shot: Shot, image: SlmImage) -> Illumination:
-        def make() -> Illumination:
-            pixels = (image.pixels >> 7) * np.uint8(255) if shot.binary else image.pixels
-            return illuminate(pixels, shot.rig, shot.window.shape, shot.binning)
 
-        key = (image, shot.binary, shot.rig, shot.window.shape, shot.binning)
-        return self._illumination.get(key, make, most=10)
+def _lit_by(image: SlmImage, shot: Shot) -> Illumination:
+    return _illumination(image, shot.binary, shot.rig, shot.window.shape, shot.binning)
+
+
+@lru_cache(10)
+def _illumination(
+    image: SlmImage, binary: bool, rig: RigTruth, shape: tuple[int, int], binning: int
+) -> Illumination:
+    pixels = (image.pixels >> 7) * np.uint8(255) if binary else image.pixels
+    return illuminate(pixels, rig, shape, binning)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from marginscope.simulator.anatomy import Patch
+from marginscope.simulator.anatomy import Patch, Tissue
 from marginscope.simulator.base import Specimen
 from marginscope.simulator.faults import Fault, FaultPlan
 from marginscope.simulator.imperfections import RigTruth, draw_rig
@@ -16,7 +16,7 @@ from marginscope.simulator.modulator import GREY, Modulator, SlmImage
 from marginscope.simulator.motion import Drive
 from marginscope.simulator.optics import EXPOSURE_MS
 from marginscope.simulator.renderer import Renderer, Shot
-from marginscope.simulator.replay import Wallpaper
+from marginscope.simulator.replay import Wallpaper, wallpaper
 from marginscope.simulator.settings import BenchSettings, SpecimenSettings, convert
 from marginscope.simulator.tissue import TissueSpecimen
 from marginscope.simulator.window import Window
@@ -27,6 +27,9 @@ GROUPS = {"choice": SpecimenSettings, "bench": BenchSettings, "rig": RigTruth}
 _Z_SPEED_UM_S = 10_000.0
 _SLOW_MOVE_S = 6.0  # Longer than the core waits by default.
 _LATE_START_S = 0.08  # In real time at any time scale, or it could not be noticed.
+_SLIP_UM = 300.0
+_DEFOCUS_UM = 250.0
+_BUBBLE_UM = 700.0
 _BLEACHING_FRAMES = 40
 _MOVE_SHARE = 0.4  # Of TileMs; three frames take the rest.
 _DOSES = {Fault.DEAD_LAMP: 0.0, Fault.LAMP_DIP: 0.6, Fault.SATURATION: 6.0}
@@ -76,7 +79,7 @@ class Scene:
         key = (self.choice, pitch_um)
         if self._specimen is None or self._specimen[0] != key:
             made = (
-                Wallpaper(self.choice, pitch_um, self.rig.pixel_size_um)
+                wallpaper(self.choice, pitch_um, self.rig.pixel_size_um)
                 if pitch_um
                 else self.choice.make()
             )
@@ -112,7 +115,7 @@ class Scene:
         if distance_um > 0:
             error_um = self._rng.normal(0, self.rig.stage_error_um, 2)
             self.xy.take_up_play(
-                self.rig.backlash_um, error_um, 300 * self.faults.strikes(Fault.STAGE_SLIP)
+                self.rig.backlash_um, error_um, _SLIP_UM * self.faults.strikes(Fault.STAGE_SLIP)
             )
         if self.faults.strikes(Fault.STALLED_STAGE):
             self.xy.stall()
@@ -173,7 +176,11 @@ class Scene:
             position_um = np.append(
                 specimen.first_repeat(position_um[:2]), 8 * np.rint(position_um[2] / 8)
             )
-        bubbles = (Patch(position_um[0], position_um[1], 700),) if strikes(Fault.BUBBLE) else ()
+        bubbles = (
+            (Patch(position_um[0], position_um[1], _BUBBLE_UM, Tissue.GLASS),)
+            if strikes(Fault.BUBBLE)
+            else ()
+        )
         shake_um = 30.0 * self.xy.moving + 6.0 * strikes(Fault.BLUR)
         if strikes(Fault.VIBRATION):
             position_um[:2] += self._rng.normal(0, 5, 2)
@@ -187,7 +194,7 @@ class Scene:
             self.rig,
             self._window(position_um),
             self.binning,
-            float(position_um[2]) + 250.0 * strikes(Fault.DEFOCUS),
+            float(position_um[2]) + _DEFOCUS_UM * strikes(Fault.DEFOCUS),
             self.red,
             GREY if strikes(Fault.BLANK_SLM) else self.slm.shown,
             self.bench.slm_binary,

@@ -1,5 +1,7 @@
 """The Scene device's properties. ``width_mm`` is the property ``WidthMm``, and so on."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,8 +20,9 @@ def parse_foci(text: str) -> list[Patch | float]:
     """Diameters in µm, each with or without a place: ``300; 500@-200:1000``."""
     foci: list[Patch | float] = []
     for item in filter(str.strip, text.split(";")):
-        diameter, _, place = item.partition("@")
-        foci.append(Patch(*parse_xy(place), float(diameter)) if place else float(diameter))
+        diameter, at, place = item.partition("@")
+        size_um = _number(diameter)
+        foci.append(Patch(*parse_xy(place), size_um) if at else size_um)
     return foci
 
 
@@ -28,7 +31,14 @@ def parse_xy(text: str) -> tuple[float, float]:
     x, colon, y = text.partition(":")
     if not colon:
         raise InputError(f"Write a place as x:y in µm, such as 500:-200, not '{text}'.")
-    return float(x), float(y)
+    return _number(x), _number(y)
+
+
+def _number(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(value := float(text)):
+            return value
+    raise InputError(f"'{text.strip()}' is not a length in µm. Write a number such as 250.5.")
 
 
 def _checked_by(check: Any) -> AfterValidator:

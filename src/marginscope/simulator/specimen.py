@@ -62,7 +62,7 @@ def make_specimen(
         specimen = _phantom(kind, seed, size_um, image_pixel_size_um)
     specimen.stain = stain
     specimen.bubbles = [
-        Patch(x * size_um[0], y * size_um[1], diameter_um)
+        Patch(x * size_um[0], y * size_um[1], diameter_um, Tissue.GLASS)
         for x, y, diameter_um in air.uniform(
             (-0.3, -0.3, 450), (0.3, 0.3, 900), (bubbles, 3)
         ).tolist()
