@@ -22,11 +22,12 @@ _TAPS = np.arange(-2, 3)
 _TAP_SIGMA_PX = 0.7
 _USED_BANDS = 14  # Above a third of a cycle a pixel, the taps no longer shift faithfully.
 _MOST_STEPS = 8
-_SHADING_PX = 13
+_SHADING_PX = 9
 _SETTLED_SHARE = 0.005
 _FARTHEST_PX = 4.0
 _CONVINCING_ERROR_PX = 0.04
 _LARGEST_ERROR_PX = 0.3
+_PADDED_SIDE_PX = 64
 _SPOT_PX = 5
 _LEAST_SUPPORT = 1.5
 
@@ -70,7 +71,10 @@ def _refine(a: Image, b: Image, start: Point) -> Shift | None:
         for part in (part_a, part_b):
             # Broad shading would leak from the part's edges into every band.
             part -= cv2.blur(part, (_SHADING_PX, _SHADING_PX))
-        down, across, error_px = _phase_slope(cross_spectrum(part_a, part_b, part_a.shape))
+        # Padding a thin strip keeps the frequencies that run nearly along it.
+        padded = tuple(max(side, min(3 * side, _PADDED_SIDE_PX)) for side in part_a.shape)
+        down, across, error_px = _phase_slope(cross_spectrum(part_a, part_b, padded))
+        error_px *= math.sqrt(math.prod(padded) / part_a.size)
         shift = shift[0] + down, shift[1] + across
         if not math.dist(shift, start) < _FARTHEST_PX:
             return None

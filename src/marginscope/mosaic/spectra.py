@@ -81,9 +81,22 @@ def _centre_and_taper(image: Image, down: Image, across: Image, out: Image) -> N
         for c in range(columns):
             column_means[c] += (image[r, c] - row_means[r]) * down[r]
     column_means /= down.sum()
+    # Across a thin strip, the means hold much of a soft texture. Line noise is their rough part.
+    if rows > 2 * columns:
+        row_means = _rough_part(row_means)
+    elif columns > 2 * rows:
+        column_means = _rough_part(column_means)
     for r in range(rows):
         for c in range(columns):
             out[r, c] = (image[r, c] - row_means[r] - column_means[c]) * down[r] * across[c]
+
+
+@kernel(fastmath=True)
+def _rough_part(profile: Image) -> Image:
+    rough = np.empty_like(profile)
+    for i in range(len(profile)):
+        rough[i] = profile[i] - profile[max(i - 2, 0) : i + 3].mean()
+    return rough
 
 
 @kernel(fastmath=True)
