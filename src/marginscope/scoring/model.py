@@ -28,7 +28,7 @@ class Segmentation(_Part):
     max_diameter_um: Annotated[float, Field(gt=0, le=100)] = 22.5
     max_variation: Annotated[float, Field(ge=0)] = 2.5
     min_diversity: Annotated[float, Field(ge=0, le=1)] = 0.5
-    smoothing_um: Annotated[float, Field(ge=0, le=10)] = 0.0
+    smoothing_um: Annotated[float, Field(ge=0, le=10)] = 1.0
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -46,10 +46,11 @@ class Segmentation(_Part):
 
 
 class Scaling(_Part):
-    """Grey level 255 lies ``headroom`` times above the ``quantile`` of nuclear peak brightness."""
+    """Grey level 255 is ``headroom`` times the ``quantile`` of how far nuclei rise."""
 
-    quantile: Annotated[float, Field(gt=0, lt=1)] = 0.75
-    headroom: Annotated[float, Field(gt=0, le=100)] = 1.8
+    quantile: Annotated[float, Field(gt=0, lt=1)] = 0.9
+    headroom: Annotated[float, Field(gt=0, le=100)] = 2.2
+    most_noise_grey: Annotated[float, Field(gt=0)] = 25.0
 
 
 class FocusRule(_Part):

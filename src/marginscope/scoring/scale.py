@@ -9,16 +9,19 @@ from numpy.typing import NDArray
 from marginscope.kernels import kernel
 from marginscope.scoring.model import Model
 
-# The evidence is a histogram of log brightness, wide enough for any camera or float file.
-_STEPS_PER_OCTAVE = 32
+# The evidence is three histograms of log brightness, wide enough for any camera or float file:
+# how far nuclei rise above their surroundings, the level of those surroundings, and the noise.
+_RISE, _BASE, _NOISE = range(3)
+_STEPS_PER_OCTAVE = 16
 _LOWEST_OCTAVE, _OCTAVES = -24, 56
-EVIDENCE_SIZE = _STEPS_PER_OCTAVE * _OCTAVES
+_STEPS = _STEPS_PER_OCTAVE * _OCTAVES
+EVIDENCE_SIZE = 3 * _STEPS
 
 _COARSE_UM = 3.0
 _RING_UM = 12.0
 _BLOCK_UM = 75.0
 _LEAST_SIGNAL_TO_NOISE = 6.0
-_LEAST_CONTRAST = 0.1
+_LEAST_CONTRAST = 0.15
 _LEAST_VOTES = 3
 _TOLERANCE = 1.15
 
@@ -26,40 +29,53 @@ _TOLERANCE = 1.15
 def scale_evidence(
     section: NDArray[np.float32], cells: NDArray[np.uint8], cell_px: int, pixel_size_um: float
 ) -> NDArray[np.float64]:
-    """A histogram of nuclear peak brightness in the tile's sound tissue. It adds up over tiles.
+    """What the nuclei in a tile's sound tissue say about the stain. It adds up over tiles.
 
     Each 75 µm block with nuclei has one vote, so that crowded tissue counts no more than sparse.
     """
-    votes = np.zeros(EVIDENCE_SIZE)
+    votes = np.zeros((3, _STEPS))
     shrink = max(1, round(_COARSE_UM / pixel_size_um))
     height, width = section.shape[0] // shrink, section.shape[1] // shrink
     coarse_um = shrink * pixel_size_um
     ring = max(2, round(_RING_UM / coarse_um))
     if min(height, width) > 2 * ring:
-        whole = np.asarray(section[: height * shrink, : width * shrink], np.float32)
+        fine = np.require(section, np.float32, "CW")
+        whole = fine[: height * shrink, : width * shrink]
         coarse = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
         block = max(2, round(_BLOCK_UM / coarse_um))
         cells = np.require(cells, np.uint8, "CW")
         least = _LEAST_SIGNAL_TO_NOISE * _noise(coarse, cells, shrink / cell_px)
-        _vote(coarse, cells, shrink / cell_px, ring, block, least, votes)
-    return votes
+        # Finer pixels are averaged down before MSER sees them, and their noise with them.
+        noise = _noise(fine, cells, 1 / cell_px) * min(2 / shrink, 1)
+        _vote(coarse, cells, shrink / cell_px, ring, block, least, noise, votes)
+    return votes.ravel()
 
 
 def face_scale(summed_evidence: NDArray[np.float64], model: Model) -> float | None:
-    """The section value that becomes grey level 255, or None if no nuclei stand out."""
-    total = summed_evidence.sum()
-    if total < _LEAST_VOTES:
+    """The section value that becomes grey level 255, or None if no nuclei stand out.
+
+    The rise of nuclei sets it, unless their background would then clip.
+    """
+    rise, base, noise = np.reshape(summed_evidence, (3, _STEPS))
+    if rise.sum() < _LEAST_VOTES:
         return None
-    below = np.cumsum(summed_evidence)
-    wanted = model.scaling.quantile * total
-    step = int(np.searchsorted(below, wanted))
-    position = step + 1 - (below[step] - wanted) / summed_evidence[step]
-    return float(model.scaling.headroom * 2 ** (position / _STEPS_PER_OCTAVE + _LOWEST_OCTAVE))
+    scaling = model.scaling
+    scale = scaling.headroom * max(_quantile(votes, scaling.quantile) for votes in (rise, base))
+    # Noise forms regions that score as tumour, and a scale wide enough to hide it hides nuclei.
+    return scale if _quantile(noise, 0.5) * 255 / scale <= scaling.most_noise_grey else None
 
 
 def scale_holds(used: float, checked: float) -> bool:
     """Whether tiles segmented at the ``used`` scale may stand, now that all evidence is in."""
     return 1 / _TOLERANCE <= used / checked <= _TOLERANCE
+
+
+def _quantile(votes: NDArray[np.float64], share: float) -> float:
+    below = np.cumsum(votes)
+    wanted = share * below[-1]
+    step = int(np.searchsorted(below, wanted))
+    position = step + 1 - (below[step] - wanted) / votes[step]
+    return float(2 ** (position / _STEPS_PER_OCTAVE + _LOWEST_OCTAVE))
 
 
 @kernel()
@@ -82,18 +98,24 @@ def _noise(image: NDArray[np.float32], cells: NDArray[np.uint8], cells_per_px: f
 
 
 @kernel()
+def _step(level: float) -> int:
+    octave = math.log2(max(level, 2.0**_LOWEST_OCTAVE)) - _LOWEST_OCTAVE
+    return min(int(octave * _STEPS_PER_OCTAVE), _STEPS - 1)
+
+
+@kernel()
 def _vote(
     image: NDArray[np.float32],
     cells: NDArray[np.uint8],
     cells_per_px: float,
     ring: int,
     block: int,
-    least_height: float,
+    least_rise: float,
+    noise: float,
     votes: NDArray[np.float64],
 ) -> None:
     height, width = image.shape
-    weights = np.zeros((height // block + 1, width // block + 1))
-    levels = np.zeros_like(weights)
+    sums = np.zeros((height // block + 1, width // block + 1, 3))
     slant = round(ring * math.sqrt(0.5))
     is_peak = np.zeros(width, np.bool_)
     for r in range(ring, height - ring):
@@ -105,21 +127,23 @@ def _vote(
         for c in range(ring, width - ring):
             if not is_peak[c]:
                 continue
-            peak = here[c]
             # A nucleus falls away in every direction; a fibre or an edge does not.
-            around = max(
+            base = 0.5 * max(
                 image[r - ring, c] + image[r + ring, c],
                 here[c - ring] + here[c + ring],
                 image[r - slant, c - slant] + image[r + slant, c + slant],
                 image[r - slant, c + slant] + image[r + slant, c - slant],
             )
-            rise = peak - around / 2
-            stands_out = rise > least_height and rise > _LEAST_CONTRAST * peak > 0
+            rise = here[c] - base
+            stands_out = rise > least_rise and rise > _LEAST_CONTRAST * here[c] > 0
             if stands_out and cells[int(r * cells_per_px), int(c * cells_per_px)] == 0:
-                weights[r // block, c // block] += rise * rise
-                levels[r // block, c // block] += rise * rise * peak
-    for r in range(weights.shape[0]):
-        for c in range(weights.shape[1]):
-            if 0 < weights[r, c] < np.inf:
-                octave = math.log2(levels[r, c] / weights[r, c]) - _LOWEST_OCTAVE
-                votes[min(max(int(octave * _STEPS_PER_OCTAVE), 0), votes.size - 1)] += 1
+                # Weighted so that a block's nuclei outvote the texture between them.
+                sums[r // block, c // block, 0] += rise * rise
+                sums[r // block, c // block, 1] += rise * rise * rise
+                sums[r // block, c // block, 2] += rise * rise * base
+    for r in range(sums.shape[0]):
+        for c in range(sums.shape[1]):
+            if 0 < sums[r, c, 0] < np.inf:
+                votes[_RISE, _step(sums[r, c, 1] / sums[r, c, 0])] += 1
+                votes[_BASE, _step(sums[r, c, 2] / sums[r, c, 0])] += 1
+                votes[_NOISE, _step(noise)] += 1

@@ -18,8 +18,8 @@ _NEAR_ENOUGH = 1.2
 _COARSEST = 3.0
 # A cell is clipped when this much of it is white and in no region.
 _CLIPPED_SHARE = 0.15
-# Tissue is bright when it is, on average, about as bright as the peak of a nucleus.
-_BRIGHT_SHARE_OF_PEAK = 0.9
+# Tissue is bright when its mean passes both the rise of nuclei and their usual background.
+_BRIGHT = 1.05
 _LEAST_SEGMENTED_SHARE = 0.02
 
 
@@ -95,10 +95,11 @@ def to_grey(
         method = cv2.INTER_AREA if ratio < 1 else cv2.INTER_CUBIC
         image = cv2.resize(image, size, interpolation=method)
         pixel_size_um *= math.sqrt(section.size / image.size)
+    grey = _quantise(np.require(image, np.float32, "CW"), np.float32(255 / scale))
     if sigma_px := model.segmentation.smoothing_um / pixel_size_um:
-        width = 2 * math.ceil(2 * sigma_px) + 1
-        image = cv2.GaussianBlur(image, (width, width), sigma_px)
-    return _quantise(np.require(image, np.float32, "CW"), np.float32(255 / scale)), pixel_size_um
+        width = 2 * max(1, round(2 * sigma_px)) + 1
+        cv2.GaussianBlur(grey, (width, width), sigma_px, dst=grey)
+    return grey, pixel_size_um
 
 
 def label_grey(grey: NDArray[np.uint8], pixel_size_um: float, model: Model) -> NDArray[np.int32]:
@@ -118,7 +119,7 @@ def _no_regions() -> NDArray[np.float32]:
 def _mark_unreadable(cells: NDArray[np.uint8], sums: NDArray[np.float32], model: Model) -> None:
     """Tumour can yield no regions, by clipping or by crowding. That must not read as normal."""
     pixels, brightness, segmented, _ = cv2.blur(sums, (3, 3)).transpose(2, 0, 1)
-    bright = brightness > pixels * (_BRIGHT_SHARE_OF_PEAK * 255 / model.scaling.headroom)
+    bright = brightness > pixels * (_BRIGHT * 255 / model.scaling.headroom)
     sound = cells == Status.ASSESSED
     cells[sound & bright & (segmented < pixels * _LEAST_SEGMENTED_SHARE)] = Status.UNSEGMENTABLE
     cells[sound & (sums[..., 3] > sums[..., 0] * _CLIPPED_SHARE)] = Status.CLIPPED
