@@ -9,6 +9,10 @@ from hypothesis import strategies as st
 from marginscope.errors import InputError
 from marginscope.mosaic import registration
 from marginscope.mosaic.registration import Registrar, measure_shift
+from marginscope.sectioning.demodulation import demodulate
+from marginscope.simulator.optics import render_frames
+from marginscope.simulator.specimen import make_specimen
+from marginscope.simulator.window import Window
 from tests.mosaic.scenes import Scan, cut, make_scan, read_brain, snake, texture
 
 FLAWS = {"stripes": 0.04, "pixel_noise": 0.02, "offset": 100}
@@ -181,3 +185,14 @@ def test_distant_parts_of_the_brain_do_not_match(data):
     for a, b in zip(tiles, tiles[8:] + tiles[:8], strict=True):
         assert measure_shift(a, b, (0, 460), 33) is None
         assert measure_shift(a, b, (460, 0), 33) is None
+
+
+@pytest.mark.parametrize("kind", ["muscle", "fat", "tumour"])
+def test_sections_of_simulated_tissue_register(kind):
+    specimen = make_specimen(kind, seed=1, size_mm=(2, 2), edge=False)
+    nominal = snake((2, 2), 230)
+    truth = nominal + np.random.default_rng(0).uniform(-4, 4, nominal.shape)
+    windows = [Window((x_um, y_um), (256, 256)) for y_um, x_um in 1.5 * truth]
+    tiles = [demodulate(render_frames(specimen, w, seed=i)).section for i, w in enumerate(windows)]
+    scan = Scan(tiles, nominal, truth)
+    assert scan.worst_error_px(scan.register().solve()) < 0.25
