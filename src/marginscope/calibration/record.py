@@ -1,14 +1,16 @@
 """The calibration record: what was measured on a rig, and how a microscope puts it to use."""
 
 import math
+import re
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from marginscope.errors import InputError
-from marginscope.files.listing import files_in, safe_name
+from marginscope.files.listing import safe_name
 from marginscope.files.shipped import shipped
 from marginscope.files.text import read_json, validated
 from marginscope.hardware.geometry import Geometry
@@ -45,6 +47,17 @@ class Check(Figures):
         least = -math.inf if self.least is None else self.least
         most = math.inf if self.most is None else self.most
         return self.value is not None and least <= self.value <= most
+
+    @property
+    def reading(self) -> str:
+        if self.value is None:
+            return "not measurable"
+        space = " " * (self.unit not in ("", "%", "°"))
+        return f"{round(self.value, 3) + 0:.3g}{space}{self.unit}"
+
+    @property
+    def complaint(self) -> str:
+        return f"{self.name} is {self.reading}, and should be {self.limits}. {self.remedy}"
 
     @property
     def limits(self) -> str:
@@ -127,7 +140,10 @@ class AxialFigures(Figures):
 
 
 class BeadFigures(Figures):
-    """Medians over lone beads. ``psf_fwhm_um`` is the blur that ``diameter_um`` is rid of."""
+    """Medians over lone beads. ``diameter_um`` is rid of the blur, ``fwhm_um`` is as seen.
+
+    ``psf_fwhm_um`` is the optics' blur; ``resolution_um`` adds that of the pixel's own area.
+    """
 
     nominal_um: float | None = None
     count: int
@@ -135,7 +151,14 @@ class BeadFigures(Figures):
     diameter_um: float
     diameter_sd_um: float
     mser_diameter_um: float | None
+    fwhm_um: float
     psf_fwhm_um: float
+    resolution_um: float
+
+    @property
+    def resolved(self) -> bool:
+        """Whether the beads are wide enough, beside the blur, for their size to be trusted."""
+        return self.diameter_um > self.resolution_um
 
 
 class Calibration(Figures):
@@ -170,7 +193,41 @@ class Calibration(Figures):
 
     @property
     def resolution_um(self) -> float | None:
-        return self.beads[0].psf_fwhm_um if self.beads else None
+        return self.beads[0].resolution_um if self.beads else None
+
+    @property
+    def frequency_advice(self) -> str:
+        best = self.axial.recommended
+        in_use = math.isclose(best.frequency_per_mm, self.frequency_per_mm, rel_tol=1e-3)
+        return (
+            f"Recommended: {best.frequency_per_mm:.1f} stripes a mm, for a section of "
+            f"{best.section_thickness_um:.0f} µm. "
+            + (
+                "That is the pattern in use."
+                if in_use
+                else f"To use it, set period_px = {best.slm_period_px:g} and calibrate again."
+            )
+        )
+
+    def figures(self) -> dict[str, Any]:
+        """The results without their curves, for scripts."""
+        pattern, sensor = self.pattern.pattern(), self.sensor.sensor()
+        return {
+            "passed": self.passed,
+            "simulated": self.simulated,
+            **self.stage.model_dump(exclude={"errors_xy_um"}),
+            **asdict(sensor),
+            "settle_ms": self.modulator.settle_ms,
+            "period_px": pattern.period_px,
+            "angle_deg": pattern.angle_deg,
+            "phases_deg": [math.degrees(p - pattern.phases_rad[0]) for p in pattern.phases_rad],
+            "modulation": pattern.modulation,
+            "frequency_per_mm": self.frequency_per_mm,
+            "recommended_frequency_per_mm": self.axial.recommended.frequency_per_mm,
+            "section_thickness_um": self.section_thickness_um,
+            "resolution_um": self.resolution_um,
+            "beads": [beads.model_dump() for beads in self.beads],
+        }
 
     def flat_field(self) -> FlatField | None:
         return FlatField.from_rows(self.flat_gains) if self.flat_gains else None
@@ -225,8 +282,8 @@ def load_calibration(path: Path) -> Calibration:
 
 def records_folder(rig: Rig) -> Path:
     """Where a rig's records and daily checks go: beside its file, unless that is a shipped one."""
-    if rig.calibration is not None and not is_pinned(rig):
-        return rig.calibration
+    if rig.records is not None:
+        return rig.records
     source = rig.source
     if source is not None and source.parent != shipped("hardware_configs").resolve():
         return source.with_name(f"{source.stem}-calibration")
@@ -235,20 +292,18 @@ def records_folder(rig: Rig) -> Path:
     return user_data_path("marginscope", appauthor=False) / "calibration" / safe_name(rig.name)
 
 
-def is_pinned(rig: Rig) -> bool:
-    """Whether the rig file names one record, which later ones then do not replace."""
-    return rig.calibration is not None and rig.calibration.suffix.lower() == ".json"
+def numbered(folder: Path, *kinds: str) -> dict[int, Path]:
+    """The files named like ``calibration-0001.json``, for these kinds, oldest first."""
+    pattern = re.compile(rf"(?:{'|'.join(kinds)})-(\d+)\.json")
+    matches = ((pattern.fullmatch(path.name), path) for path in folder.glob("*.json"))
+    return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
 
 def record_in_force(rig: Rig) -> Path | None:
-    """The record that the rig file names, or else the last one that passed."""
-    if is_pinned(rig):
+    """The rig's last record that passed or, until it has one, the record that its file names."""
+    if rig.source is None and rig.records is None:
         return rig.calibration
-    if rig.source is None and rig.calibration is None:
-        return None
-    folder = records_folder(rig)
-    records = files_in(folder, [".json"]) if folder.is_dir() else []
-    return next((path for path in reversed(records) if path.name.startswith("calibration-")), None)
+    return next(reversed(numbered(records_folder(rig), "calibration").values()), rig.calibration)
 
 
 def commission(scope: "Microscope") -> Calibration | None:

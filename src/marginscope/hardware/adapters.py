@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from marginscope.errors import DeviceError
 from marginscope.hardware.micromanager import (
     DEVICE_INTERFACE,
     discover_mm,
@@ -16,19 +15,20 @@ _REMEDY = (
 )
 
 
-def adapter_folder(libraries: Collection[str], mm_path: Path | None) -> tuple[Path, list[str]]:
+def adapter_folder(
+    libraries: Collection[str], mm_path: Path | None
+) -> tuple[Path | None, list[str]]:
     """The folder that serves these adapters best, and what is still wrong with it.
 
     pymmcore-plus takes the first folder that it finds, so test adapters would hide a real
     installation, and its load errors do not name a mismatch of versions.
     """
     if mm_path is not None and not mm_path.is_dir():
-        raise DeviceError(f"mm_path, {mm_path}, is not a folder. {_REMEDY}")
+        return None, [f"mm_path, {mm_path}, is not a folder. {_REMEDY}"]
     folders = [mm_path] if mm_path else [found.path for found in discover_mm()]
     if not folders:
-        raise DeviceError(
-            f"No Micro-Manager was found to supply {', '.join(sorted(libraries))}. {_REMEDY}"
-        )
+        names = ", ".join(sorted(libraries))
+        return None, [f"No Micro-Manager was found to supply the adapter {names}. {_REMEDY}"]
     folder = max(
         folders,
         key=lambda f: (len(_files(f).keys() & set(libraries)), -len(_problems(f, libraries))),

@@ -67,11 +67,16 @@ class _Search:
         return self._contrasts[step]
 
     def _measure(self) -> float:
+        dark_counts = self._scope.sensor.dark_counts or 0.0
         if self._pattern is not None:
-            return pattern_contrast(self._scope.snap(), self._pattern)
+            return pattern_contrast(self._scope.snap(), self._pattern, dark_counts)
         frames = self._scope.acquire()
         self._pattern = estimate_pattern(frames)
-        return 0.0 if self._pattern is None else pattern_contrast(frames[0], self._pattern)
+        return (
+            0.0
+            if self._pattern is None
+            else pattern_contrast(frames[0], self._pattern, dark_counts)
+        )
 
     def _climb(self, step: int, stride: int) -> int:
         for direction in (stride, -stride):
@@ -94,6 +99,6 @@ class _Search:
         # A side lobe is much sharper than the main one; a fixed texture does not fade at all.
         if curvature <= 0 or (curvature > 1.8 and centre == step):
             return None
-        if min(self._contrasts.values()) > 0.8 * self._contrast(step):
+        if min(self._contrasts.values()) > 0.7 * self._contrast(step):
             return None
         return self._z_um(centre) + self._step_um * float((above - below) / (2 * curvature))

@@ -29,7 +29,8 @@ class Camera:
         # A Python camera reports its array's depth, not its sensor's.
         reported = None if core.isPyDevice(label) else 2 ** core.getImageBitDepth() - 1
         self.saturation_counts = rig.camera.saturation_counts or reported
-        self._last_sample = np.zeros((0, 0), np.uint16)
+        self.noiseless = False
+        self._last_frame = self._last_sample = np.zeros((0, 0), np.uint16)
         self.set_exposure(rig.exposure_ms)
 
     def set_exposure(self, exposure_ms: float) -> None:
@@ -40,14 +41,23 @@ class Camera:
     def snap(self) -> Frame:
         for _ in range(self._discard_frames):
             self._expose()
-        frame = self._expose()
-        return self._expose() if self.is_leftover(frame) else frame
+        for _ in range(2):
+            frame = self._expose()
+            if not self.is_leftover(frame):
+                return frame
+        raise DeviceError(
+            "The camera keeps giving back its last frame. Check its cable and its trigger mode."
+        )
 
     def is_leftover(self, frame: Frame) -> bool:
         """Noise never repeats, so a frame equal to the last one was not exposed anew."""
         sample = frame[:: len(frame) // 16 + 1, :: frame.shape[1] // 16 + 1].copy()
         last, self._last_sample = self._last_sample, sample
-        return np.array_equal(sample, last) and bool(sample.min() < sample.max())
+        same_array, self._last_frame = frame is self._last_frame, frame
+        if same_array or self.noiseless or not np.array_equal(sample, last):
+            return same_array
+        # Black and saturated pixels have no noise.
+        return bool(np.count_nonzero((sample > sample.min()) & (sample < sample.max())) >= 32)
 
     @contextmanager
     def sequence(self, count: int) -> Iterator[None]:
@@ -79,6 +89,9 @@ class Camera:
     def _stop_sequence(self) -> None:
         with self._driver.commanding("camera", self.exposure_ms / 1000):
             self._core.stopSequenceAcquisition(self._label)
+            # Unwanted frames are noted too, in case the camera offers one again at the next tile.
+            while self._core.getRemainingImageCount():
+                self.is_leftover(self._core.popNextImage())
 
     def _expose(self) -> Frame:
         # Read once and only after a good snap: otherwise the core hands back the frame before.

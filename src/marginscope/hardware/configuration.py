@@ -8,6 +8,9 @@ from pathlib import Path
 from marginscope.errors import InputError
 from marginscope.files.text import read_text
 
+CORE_ROLES = {"camera": "Camera", "slm": "SLM", "xy": "XYStage", "z": "Focus", "shutter": "Shutter"}
+"""A rig's roles, and what Micro-Manager's core calls them."""
+
 # Each command's possible numbers of fields after its name, and where those that are numbers start.
 _COMMANDS: dict[str, tuple[tuple[int, ...], int | None]] = {
     "Device": ((3,), None),
@@ -85,6 +88,13 @@ class Configuration:
                     "measures the geometry."
                 )
 
+    def test_windows(self) -> Iterator[str]:
+        """GenericSLM draws on the desktop, not on the SLM, until it is given a port."""
+        ports = {f[0]: f[-1] for f in self.fields("Property") if f[1] == "GraphicsPort"}
+        for device in self.devices:
+            if device.library == "GenericSLM" and ports.get(device.label, "TestMode") == "TestMode":
+                yield test_window_problem(device.label)
+
     def loadable_text(self) -> str:
         """The commands on their own line numbers, less those that Python devices would refuse."""
         python = {device.label for device in self.devices if device.python}
@@ -94,6 +104,13 @@ class Configuration:
             if not (line.command in ("Delay", "FocusDirection") and line.fields[0] in python)
         }
         return "\n".join(kept.get(number, "") for number in range(1, max(kept) + 1))
+
+
+def test_window_problem(label: str) -> str:
+    return (
+        f"The SLM {label!r} draws in GenericSLM's 128 x 128 test window. Set its GraphicsPort to "
+        "the SLM's display in Micro-Manager's Hardware Configuration Wizard."
+    )
 
 
 def read_configuration(path: Path) -> Configuration:

@@ -73,7 +73,9 @@ class Driver:
         self._jobs.put(_Job(work, haltable=False))
 
     def close(self) -> None:
+        """Joined, since a daemon thread still inside the core aborts Python as it exits."""
         self._jobs.put(None)
+        self._thread.join(self.timeout_s)
 
     @contextmanager
     def commanding(self, device: str, needs_s: float = 0.0) -> Iterator[None]:
@@ -136,7 +138,7 @@ class Driver:
     def _run_nested(self, work: Callable[[], T], haltable: bool) -> T:
         job = self._job
         assert job is not None
-        before, job.haltable = job.haltable, haltable
+        before, job.haltable = job.haltable, job.haltable and haltable
         try:
             self.check()
             return work()

@@ -3,21 +3,22 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from marginscope.errors import DeviceError
 from marginscope.hardware.adapters import adapter_folder
-from marginscope.hardware.configuration import Configuration
+from marginscope.hardware.configuration import CORE_ROLES, Configuration
 from marginscope.hardware.micromanager import DeviceType, UniMMCore, load_from_string
 from marginscope.hardware.rig import Rig
 
 _SCREEN_LABEL = "ScreenSLM"
 _TEST_LIBRARIES = ("DemoCamera", "SequenceTester", "FakeCamera")
 _KINDS = {
-    "camera": (DeviceType.Camera, "Camera", "camera"),
-    "slm": (DeviceType.SLM, "SLM", "SLM"),
-    "xy": (DeviceType.XYStage, "XYStage", "XY stage"),
-    "z": (DeviceType.Stage, "Focus", "focus drive"),
-    "shutter": (DeviceType.Shutter, "Shutter", "shutter"),
+    "camera": (DeviceType.Camera, "camera"),
+    "slm": (DeviceType.SLM, "SLM"),
+    "xy": (DeviceType.XYStage, "XY stage"),
+    "z": (DeviceType.Stage, "focus drive"),
+    "shutter": (DeviceType.Shutter, "shutter"),
 }
 _WITHOUT = {
     "slm": "Add one, or set slm_screen under [devices] for an SLM that acts as a monitor.",
@@ -46,17 +47,22 @@ class Roles:
     shutter: str
 
 
+def problems_before_loading(
+    configuration: Configuration, mm_path: Path | None
+) -> tuple[Path | None, list[str]]:
+    """The folder of adapters, if any are needed, and all that can be seen to be wrong already."""
+    problems = [*configuration.problems, *configuration.test_windows()]
+    libraries = {device.library for device in configuration.devices if not device.python}
+    folder, lacking = adapter_folder(libraries, mm_path) if libraries else (None, [])
+    return folder, problems + lacking
+
+
 def new_core(rig: Rig, configuration: Configuration) -> UniMMCore:
     """An empty core that can find every adapter that the configuration names."""
-    problems = list(configuration.problems)
-    folder = rig.mm_path or configuration.path.parent
-    if libraries := {device.library for device in configuration.devices if not device.python}:
-        folder, lacking = adapter_folder(libraries, rig.mm_path)
-        problems += lacking
+    folder, problems = problems_before_loading(configuration, rig.mm_path)
     if problems:
         raise CannotStart(problems)
-    # Without compiled adapters there is nothing to search for, and nothing to add to PATH.
-    return UniMMCore(mm_path=str(folder)) if libraries else UniMMCore()
+    return UniMMCore(mm_path=folder and str(folder))
 
 
 def load_devices(core: UniMMCore, rig: Rig, configuration: Configuration) -> Roles:
@@ -158,9 +164,9 @@ def _label_of(role: str, core: UniMMCore, rig: Rig, configuration: Configuration
         return ""
     if role == "slm" and rig.devices.slm_screen is not None:
         return _SCREEN_LABEL
-    kind, core_role, noun = _KINDS[role]
+    kind, noun = _KINDS[role]
     found = list(core.getLoadedDevicesOfType(kind))
-    label = getattr(rig.devices, role) or configuration.core_role(core_role)
+    label = getattr(rig.devices, role) or configuration.core_role(CORE_ROLES[role])
     if label in found or (not label and len(found) == 1):
         if role == "z" and rig.limits.z_um is None:
             raise DeviceError("Give z_um under [limits], so that the objective cannot be crashed.")

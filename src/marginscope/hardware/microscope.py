@@ -50,7 +50,9 @@ class Microscope:
         self.section_thickness_um = rig.section_thickness_um
         self.pattern: Pattern | None = None
         self._driver: Driver | None = None
-        self._ready = False
+        self._ready = self._declined = False
+        self.time_scale = 1.0
+        self.settle_ms = rig.settle_ms
         self._asked_xy_um: XY | None = None
         self._confirmed_xy_um: XY = (0.0, 0.0)
 
@@ -81,7 +83,7 @@ class Microscope:
                     loading.abandon(self.core)
             driver.close()
 
-    def run(self, work: Callable[[], T]) -> T:
+    def run(self, work: Callable[[], T], *, haltable: bool = True) -> T:
         """Do ``work`` on the device thread, where its calls to this microscope cost no hand-over.
 
         If it fails the stages are stopped, and after a halt or Ctrl-C the light is off as well.
@@ -90,7 +92,7 @@ class Microscope:
         if driver is None or not self._ready:
             raise DeviceError("The microscope is not loaded. Use it in a `with` block.")
         try:
-            return driver.run(work)
+            return driver.run(work, haltable=haltable)
         except DeviceError:
             driver.run(self._stage.stop, haltable=False)
             raise
@@ -141,6 +143,19 @@ class Microscope:
         self.settle_ms = settle_ms
         self._modulator.settle_s = settle_ms / 1000 * self.time_scale
 
+    @property
+    def waited_ms(self) -> float:
+        """How long the last frame's pattern had really been up when its exposure began."""
+        return self._modulator.waited_s * 1000
+
+    @property
+    def backlash_xy_um(self) -> XY:
+        return self._stage.backlash_xy_um
+
+    @property
+    def lut(self) -> Sequence[int] | None:
+        return self._modulator.lut
+
     def set_backlash(self, backlash_xy_um: XY) -> None:
         self._stage.backlash_xy_um = backlash_xy_um
 
@@ -161,6 +176,7 @@ class Microscope:
 
     def set_property(self, device: str, name: str, value: Setting) -> None:
         self.run(partial(self._switches.set_property, device, name, value))
+        self.run(self._follow_scene)
 
     def position(self) -> tuple[float, float, float]:
         """x, y and z in µm, read back. A manual axis is where it was last asked to go."""
@@ -174,7 +190,8 @@ class Microscope:
 
         def start() -> None:
             self._stage.start(xy_um, z_um)
-            self._modulator.prepare()
+            if xy_um is not None:
+                self._modulator.prepare(self.triggered and not self._declined)
 
         self.run(start)
         if self.manual_stage and xy_um is not None:
@@ -185,12 +202,14 @@ class Microscope:
         if (target := self._asked_xy_um) is not None:
             x_mm, y_mm = np.divide(target, 1000)
             by_x_mm, by_y_mm = np.subtract(target, self._confirmed_xy_um) / 1000
-            if by_x_mm or by_y_mm:
+            if (by_x_mm or by_y_mm) and (self.prompt or not self.has_scene):
                 self.ask(
                     f"Move the stage by {by_x_mm:+.3f} mm in x and {by_y_mm:+.3f} mm in y, to "
                     f"x = {x_mm:.3f} mm, y = {y_mm:.3f} mm from where it began"
                     + (", and focus." if self.manual_focus else ".")
                 )
+            if self.has_scene:
+                self.set_property("Scene", "OperatorXYUm", f"{target[0]}:{target[1]}")
             self._asked_xy_um, self._confirmed_xy_um = None, target
         return self.run(self._stage.finish)
 
@@ -213,6 +232,10 @@ class Microscope:
             if driver := self._driver:
                 driver.run(partial(self._switches.set_shutter, False), haltable=False)
 
+    def shutter_is_open(self) -> bool:
+        """As the shutter itself reports."""
+        return self.run(self._switches.shutter_is_open)
+
     def snap(self, phase_index: int | None = 0) -> Frame:
         """One frame under that phase, or for None under even light of the stripes' mean."""
         modulator = self._modulator
@@ -233,8 +256,12 @@ class Microscope:
 
     def acquire(self, worth_finishing: Callable[[Frame], bool] | None = None) -> Frame:
         """A frame for each phase, (N, H, W); only the first if ``worth_finishing`` declines it."""
-        take = self._acquire_triggered if self.triggered else self._acquire_by_snaps
-        return self.run(partial(take, worth_finishing or (lambda frame: True)))
+        # Glass comes in runs, and a sequence cannot be stopped without wasting an exposure.
+        triggered = self.triggered and not (self._declined and worth_finishing)
+        take = self._acquire_triggered if triggered else self._acquire_by_snaps
+        frames = self.run(partial(take, worth_finishing or (lambda frame: True)))
+        self._declined = len(frames) == 1
+        return frames
 
     def snap_second_channel(self) -> Frame | None:
         """A frame of the second channel under even light, if the rig has one."""
@@ -280,14 +307,11 @@ class Microscope:
             self._modulator = Modulator(core, driver, roles.slm, rig)
             self.simulated = loading.is_simulated(core, roles.camera)
             self.has_scene = self.simulated and "Scene" in core.getLoadedDevices()
-            # The simulator may run faster than life, and then so do the waits for its devices.
-            self.time_scale = float(core.getProperty("Scene", "TimeScale")) if self.has_scene else 1
-            self._stage.settle_s *= self.time_scale
+            self._follow_scene()
             self.cautions = tuple(configuration.affine_disagreements())
             if rig.second_channel:
                 self._switches.select(rig.second_channel.device, rig.second_channel.main)
         self.sensor = Sensor(saturation_counts=self._camera.saturation_counts)
-        self.set_settling(rig.settle_ms)
         # A sequence leaves no room for a rolling shutter's readout, nor for discarded frames.
         self.triggered = (
             rig.pattern.triggered
@@ -295,6 +319,15 @@ class Microscope:
             and not (rig.camera.readout_ms or rig.camera.discard_frames)
         )
         self._ready = True
+
+    def _follow_scene(self) -> None:
+        """The simulator may run faster than life, and may give the same frame twice by rights."""
+        if self.has_scene:
+            read = partial(self._switches.get_property, "Scene")
+            self.time_scale = float(read("TimeScale"))
+            self._camera.noiseless = read("Replay") == "1" or read("Noise") == "0"
+        self._stage.settle_s = self.rig.stage.settle_ms / 1000 * self.time_scale
+        self.set_settling(self.settle_ms)
 
     def _unload(self, driver: Driver) -> None:
         with driver.commanding("hardware", self.rig.timeout_s):

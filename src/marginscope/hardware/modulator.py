@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginscope.errors import DeviceError
+from marginscope.hardware.configuration import test_window_problem
 from marginscope.hardware.driver import Driver
 from marginscope.hardware.micromanager import UniMMCore
 from marginscope.hardware.rig import Rig
@@ -23,13 +24,10 @@ class Modulator:
         self._core, self._driver, self._label, self._rig = core, driver, label, rig
         self.shape = (int(core.getSLMHeight(label)), int(core.getSLMWidth(label)))
         if self.shape == _TEST_WINDOW:
-            raise DeviceError(
-                f"The SLM {label!r} is 128 x 128 pixels, which is GenericSLM's test window. Set "
-                "its GraphicsPort to the SLM's display in the Hardware Configuration Wizard."
-            )
+            raise DeviceError(test_window_problem(label))
         if rig.pattern.slm_exposure_ms is not None:
             core.setSLMExposure(label, rig.pattern.slm_exposure_ms)
-        self.settle_s = rig.settle_ms / 1000
+        self.settle_s = 0.0
         self.sequence_length = 0
         # Compiled adapters without sequences raise here, where Python ones answer zero.
         with suppress(RuntimeError):
@@ -37,7 +35,7 @@ class Modulator:
         self._colour = core.isPyDevice(label) and core.getSLMNumberOfComponents(label) == 3
         self._shown: Image | None = None
         self._shown_ahead = self._sequence_loaded = self._sequence_started = False
-        self._changed_s = 0.0
+        self._changed_s = self.waited_s = 0.0
         self.use_lut(None)
 
     def use_lut(self, lut: Sequence[int] | None) -> None:
@@ -79,11 +77,11 @@ class Modulator:
             self._changed_s = time.perf_counter()
         self._shown = image
 
-    def prepare(self) -> None:
+    def prepare(self, triggered: bool) -> None:
         """Get the next tile's first pattern up, so that it settles while the stage moves."""
         if self._rig.pattern.slm_exposure_ms is not None:
             return  # Such an SLM goes dark a set time after each display.
-        if self._sequence_loaded:
+        if triggered and self._sequence_loaded:
             self.start_sequence()
         else:
             self.show(self.patterns[0])
@@ -99,6 +97,7 @@ class Modulator:
                 if not idle:
                     raise TimeoutError("it stayed busy")
         self._driver.sleep_until(self._changed_s + self.settle_s)
+        self.waited_s = time.perf_counter() - self._changed_s
 
     def start_sequence(self) -> None:
         if self._sequence_started and self._sequence_loaded:

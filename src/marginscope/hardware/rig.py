@@ -113,6 +113,7 @@ class Rig(_Table):
     demodulation: Literal["corrected", "plain"] = "corrected"
     model: str | None = None
     calibration: Path | None = None
+    records: Path | None = None
     mm_path: Path | None = None
     devices: Devices = Devices()
     stage: StageSettings = StageSettings()
@@ -138,22 +139,40 @@ def load_rig(path: Path | str) -> Rig:
     """Read a rig file. Paths in it count from its own folder."""
     path = Path(path)
     data = _parse(path)
-    problems = list(_typing_mistakes(Rig, data))
+    problems = list(_unknown_keys(Rig, data))
+    if unfilled := unfilled_keys(data):
+        problems.append(f'Replace "{UNFILLED}" in {", ".join(unfilled)}.')
     if problems:
         raise InputError(f"{path} is not ready. {' '.join(problems)}")
     rig = validated(Rig, {"name": path.stem, **data}, path, "rig file")
     folder = path.resolve().parent
-    paths: dict[str, Any] = {
-        key: _located(str(data[key]), folder)
-        for key in ("config", "calibration", "mm_path")
-        if data.get(key)
-    }
-    paths = {"calibration": None, "mm_path": None, **paths}
+    paths: dict[str, Any] = {"config": _located(str(data["config"]), folder)}
+    for key in ("calibration", "records", "mm_path"):
+        paths[key] = _located(str(data[key]), folder) if data.get(key) else None
     if rig.model and rig.model.lower().endswith(".json"):
         paths["model"] = str(_located(rig.model, folder))
     rig = rig.model_copy(update=paths)
     rig._source = path.resolve()
     return rig
+
+
+def unfilled_keys(table: Mapping[str, Any], prefix: str = "") -> list[str]:
+    keys = []
+    for key, value in table.items():
+        if isinstance(value, dict):
+            keys += unfilled_keys(value, f"{prefix}{key}.")
+        elif UNFILLED in str(value):
+            keys.append(prefix + key)
+    return keys
+
+
+def named_path(rig_file: Path, key: str) -> Path | None:
+    """The file or folder that a rig file names, even if the rest of it is unusable."""
+    try:
+        text = str(_parse(rig_file).get(key, UNFILLED))
+    except InputError:
+        return None
+    return None if UNFILLED in text or not text else _located(text, rig_file.resolve().parent)
 
 
 def simulated_rig(**scene_properties: Setting | Path) -> Rig:
@@ -201,16 +220,14 @@ def _tables(model: type[BaseModel]) -> dict[str, type[BaseModel]]:
     }
 
 
-def _typing_mistakes(
+def _unknown_keys(
     model: type[BaseModel], data: Mapping[str, Any], prefix: str = ""
 ) -> Iterator[str]:
     for key, value in data.items():
         if key not in model.model_fields:
             yield f"Unknown key {prefix}{key}: {_suggestion(model, key)}"
         elif key in _tables(model) and isinstance(value, dict):
-            yield from _typing_mistakes(_tables(model)[key], value, f"{prefix}{key}.")
-        elif UNFILLED in str(value):
-            yield f'Replace "{UNFILLED}" in {prefix}{key}.'
+            yield from _unknown_keys(_tables(model)[key], value, f"{prefix}{key}.")
 
 
 def _suggestion(model: type[BaseModel], key: str) -> str:

@@ -24,7 +24,7 @@ class Stage:
 
     def __init__(self, core: UniMMCore, driver: Driver, roles: Roles, rig: Rig) -> None:
         self.backlash_xy_um: XY = (0.0, 0.0)
-        self.settle_s = rig.stage.settle_ms / 1000
+        self.settle_s = 0.0
         self._core, self._driver, self._roles, self._rig = core, driver, roles, rig
         self._signs = (-1 if rig.stage.reverse_x else 1, -1 if rig.stage.reverse_y else 1)
         self._slack_um: XY = (0.0, 0.0)

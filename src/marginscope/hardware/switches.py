@@ -36,6 +36,10 @@ class Switches:
                 self._close(label)
         self.lit = lit
 
+    def shutter_is_open(self) -> bool:
+        with self._driver.commanding("shutter"):
+            return bool(self._core.getShutterOpen(self._roles.shutter))
+
     def select(self, device: str, state: str) -> None:
         """Choose a preset of a configuration group, or a position of a state device."""
         core = self._core
@@ -66,6 +70,8 @@ class Switches:
                 for name in ("CameraID", "SerialNumber", "Serial Number")
                 if core.hasProperty(camera, name)
             ]
+            if "Scene" in core.getLoadedDevices() and core.hasProperty("Scene", "RigSeed"):
+                serials.append(f"of simulated rig {core.getProperty('Scene', 'RigSeed')}")
             binned = core.hasProperty(camera, "Binning")
             turret = core.getStateLabel(rig.devices.objective) if rig.devices.objective else ""
             x, y, width, height = core.getROI()

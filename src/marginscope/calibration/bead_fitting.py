@@ -1,0 +1,105 @@
+"""Fit solid dyed spheres, seen through a Gaussian blur, to small patches of a picture."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import i0e
+
+Array = NDArray[np.float64]
+
+_SIZES = 49
+_RADIAL_STEP_PX = 0.1
+_ITERATIONS = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """Row i holds bead i's pixels: their values, offsets from its rough centre, and 0/1 weights."""
+
+    values: Array
+    down_px: Array
+    across_px: Array
+    weights: Array
+
+    def take(self, rows: NDArray[np.integer] | NDArray[np.bool_]) -> "Patches":
+        return Patches(
+            self.values[rows], self.down_px[rows], self.across_px[rows], self.weights[rows]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Spheres:
+    squared_radii_px2: Array
+    """May be below zero, for a spot that noise has made narrower than the blur."""
+    peaks: Array
+    misfits: Array
+    """The mean squared residual."""
+
+    @property
+    def diameters_px(self) -> Array:
+        return 2 * np.sqrt(np.maximum(self.squared_radii_px2, 0))
+
+
+def sphere_profile(distances_px: Array, radius_px: float, sigma_px: float) -> Array:
+    """The picture of a sphere against distance from its centre, with a peak of one.
+
+    Unblurred it is the chord through the sphere. Each ring of that, blurred, is a Gaussian times
+    a Bessel function; rings are spaced as a sine so that they crowd at the steep rim.
+    """
+    rings = int(np.clip(3 * radius_px / sigma_px, 10, 120))
+    angles = (np.arange(rings) + 0.5) * np.pi / (2 * rings)
+    radii = radius_px * np.sin(angles) / sigma_px
+    at = np.append(distances_px, 0)[:, None] / sigma_px
+    light = (np.exp(-((at - radii) ** 2) / 2) * i0e(at * radii)) @ (
+        np.cos(angles) ** 2 * np.sin(angles)
+    )
+    return np.asarray(light[:-1] / light[-1])
+
+
+def fit_spheres(patches: Patches, sigma_px: float, width_px: float) -> Spheres:
+    """Each bead's centre, peak, background and size by Gauss-Newton, all beads at once.
+
+    Size enters as the squared radius, in which the picture stays smooth down to a point.
+    """
+    reach_px = np.hypot(patches.down_px, patches.across_px).max() + 2
+    distances = np.arange(0, reach_px + width_px, _RADIAL_STEP_PX)
+    squares = np.linspace(0, (1.1 * width_px) ** 2, _SIZES)
+    table = np.array([sphere_profile(distances, radius, sigma_px) for radius in np.sqrt(squares)])
+    count = len(patches.values)
+    # A sphere adds a fifth of its squared radius to the variance of the spot.
+    start = min(5 * ((width_px / 2.2) ** 2 - sigma_px**2), (0.56 * width_px) ** 2)
+    state = np.zeros((count, 5))
+    state[:, 2] = np.max(patches.values * patches.weights, axis=1)
+    state[:, 4] = max(start, 0)
+    limits = np.array([0.2 * width_px, 0.2 * width_px, np.inf, np.inf, squares[-1] / 10])
+    for _ in range(_ITERATIONS):
+        residuals, slopes = _linearised(patches, state, table, squares[1])
+        normal = slopes @ slopes.swapaxes(1, 2)
+        normal += (1e-9 * normal + 1e-12) * np.eye(5)
+        step = np.linalg.solve(normal, slopes @ residuals[..., None])[..., 0]
+        state += step.clip(-limits, limits)
+        state[:, 4] = state[:, 4].clip(-2 * sigma_px**2, squares[-1])
+    residuals = _linearised(patches, state, table, squares[1])[0]
+    misfits = (residuals**2).sum(axis=1) / np.maximum(patches.weights.sum(axis=1) - 5, 1)
+    return Spheres(state[:, 4], state[:, 2], misfits)
+
+
+def _linearised(
+    patches: Patches, state: Array, table: Array, size_step: float
+) -> tuple[Array, Array]:
+    row, column, peak, background, square = state.T[..., None]
+    down, across = patches.down_px - row, patches.across_px - column
+    distance = np.hypot(down, across) + 1e-9
+    i = np.clip(square // size_step, 0, len(table) - 2).astype(int)[:, 0]
+    by_size = (table[i + 1] - table[i]) / size_step
+    profiles = table[i] + by_size * (square - i[:, None] * size_step)
+    j = np.minimum(distance / _RADIAL_STEP_PX, table.shape[1] - 2).astype(int)
+    below, above = (np.take_along_axis(profiles, j + side, 1) for side in (0, 1))
+    by_distance = (above - below) / _RADIAL_STEP_PX
+    shape = below + by_distance * (distance - j * _RADIAL_STEP_PX)
+    inwards = -peak * by_distance / distance
+    slopes = [inwards * down, inwards * across, shape, np.ones_like(shape)]
+    slopes.append(peak * np.take_along_axis(by_size, j, 1))
+    residuals = (patches.values - peak * shape - background) * patches.weights
+    return residuals, np.stack(slopes, axis=1) * patches.weights[:, None]
