@@ -1,8 +1,11 @@
 """What is measured in a bin, from sums over the regions whose centres lie in it."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +13,19 @@ from marginscope.scoring import regions
 
 Grid = NDArray[np.float32]
 PAPER_FEATURES = ("area_fraction", "diameter_um", "shape_per_um")
+DEFAULT_FEATURES = (
+    "cellularity",
+    "neighbour_cellularity",
+    "nuclear_size_um",
+    "size_spread",
+    "spacing_um",
+    "alignment",
+)
+RED_FEATURE = "red_ratio"
+
+# Weights by distance in bins: the adjoining bins, and a Gaussian of two bins (150 µm).
+_NEAR = np.array([0.5, 1, 0.5], np.float32)
+_WIDE = np.exp(-0.5 * (np.arange(-4, 5, dtype=np.float32) / 2) ** 2)
 
 
 class BinSums(NamedTuple):
@@ -19,6 +35,11 @@ class BinSums(NamedTuple):
     area_um2: Grid
     diameter_um: Grid
     shape_per_um: Grid
+    spacing_um: Grid
+    stretch: Grid
+    stretch_cos: Grid
+    stretch_sin: Grid
+    red_ratio: Grid
     tissue_um2: Grid
 
 
@@ -28,21 +49,120 @@ SUMMED = len(BinSums._fields) - 1
 def summands(table: NDArray[np.float32]) -> NDArray[np.float32]:
     """Each region's part in the sums of ``BinSums``, as (``SUMMED``, regions)."""
     area = table[:, regions.AREA_UM2]
-    diameter = np.sqrt(area * np.float32(4 / np.pi))
-    return np.stack([np.ones_like(area), area, diameter, table[:, regions.PERIMETER_UM] / area])
+    cos, sin = table[:, regions.STRETCH_COS], table[:, regions.STRETCH_SIN]
+    return np.stack(
+        [
+            np.ones_like(area),
+            area,
+            np.sqrt(area * np.float32(4 / np.pi)),
+            table[:, regions.PERIMETER_UM] / area,
+            table[:, regions.SPACING_UM],
+            np.sqrt(cos * cos + sin * sin),
+            cos,
+            sin,
+            table[:, regions.RED_RATIO],
+        ]
+    )
+
+
+class _Pooled:
+    """Sums over a bin and its neighbours, weighted by distance. Each is worked out on first use."""
+
+    def __init__(self, sums: BinSums) -> None:
+        self.own = sums
+        self.wide = cache(lambda name: _smoothed(getattr(sums, name), _WIDE))
+        # A trace of the wide neighbourhood decides where the near one has no nuclei.
+        self.near = cache(
+            lambda name: _smoothed(getattr(sums, name), _NEAR) + 0.01 * self.wide(name)
+        )
+
+
+@dataclass(frozen=True)
+class Feature:
+    meaning: str
+    towards_tumour: int
+    """1 if pathology expects more of it in tumour, -1 if less, and 0 to let the data decide."""
+    measure: Callable[[_Pooled], Grid]
+
+
+def _smoothed(values: Grid, weights: NDArray[np.float32]) -> Grid:
+    pooled = cv2.sepFilter2D(values, -1, weights, weights, borderType=cv2.BORDER_CONSTANT)
+    return np.asarray(pooled, np.float32)
 
 
 def _ratio(top: Grid, bottom: Grid) -> Grid:
     return np.divide(top, bottom, out=np.full_like(top, np.nan), where=bottom > 0)
 
 
-FEATURES: dict[str, Callable[[BinSums], Grid]] = {
-    "area_fraction": lambda sums: _ratio(sums.area_um2, sums.tissue_um2),
-    "diameter_um": lambda sums: _ratio(sums.diameter_um, sums.nuclei),
-    "shape_per_um": lambda sums: _ratio(sums.shape_per_um, sums.nuclei),
+def _near_mean(name: str) -> Callable[[_Pooled], Grid]:
+    return lambda bins: _ratio(bins.near(name), bins.near("nuclei"))
+
+
+def _size_spread(bins: _Pooled) -> Grid:
+    mean_square = _near_mean("area_um2")(bins) * np.float32(4 / np.pi)
+    return np.sqrt(np.maximum(mean_square / _near_mean("diameter_um")(bins) ** 2 - 1, 0))
+
+
+def _alignment(bins: _Pooled) -> Grid:
+    # Two imagined round nuclei keep a lone long one from counting as a parallel bundle.
+    return np.hypot(bins.wide("stretch_cos"), bins.wide("stretch_sin")) / (bins.wide("nuclei") + 2)
+
+
+FEATURES = {
+    "area_fraction": Feature(
+        "Share of the bin's tissue that nuclei cover",
+        0,
+        lambda bins: _ratio(bins.own.area_um2, bins.own.tissue_um2),
+    ),
+    "diameter_um": Feature(
+        "Mean diameter of the bin's nuclei",
+        0,
+        lambda bins: _ratio(bins.own.diameter_um, bins.own.nuclei),
+    ),
+    "shape_per_um": Feature(
+        "Mean perimeter over area of the bin's nuclei",
+        0,
+        lambda bins: _ratio(bins.own.shape_per_um, bins.own.nuclei),
+    ),
+    "density_per_mm2": Feature(
+        "Nuclei a mm² in the bin",
+        1,
+        lambda bins: _ratio(bins.own.nuclei * 1e6, bins.own.tissue_um2),
+    ),
+    "cellularity": Feature(
+        "Square root of the bin's area fraction",
+        1,
+        lambda bins: np.sqrt(_ratio(bins.own.area_um2, bins.own.tissue_um2)),
+    ),
+    "neighbour_cellularity": Feature(
+        "Cellularity of the neighbourhood",
+        1,
+        lambda bins: np.sqrt(_ratio(bins.wide("area_um2"), bins.wide("tissue_um2"))),
+    ),
+    "nuclear_size_um": Feature(
+        "Mean diameter of nuclei in the bin and those beside it", 1, _near_mean("diameter_um")
+    ),
+    "size_spread": Feature("Coefficient of variation of those diameters", 1, _size_spread),
+    "elongation": Feature(
+        "How long those nuclei are, from 0 (round) to 1", 0, _near_mean("stretch")
+    ),
+    "spacing_um": Feature(
+        "Mean distance to the nearest nucleus, over the neighbourhood",
+        -1,
+        lambda bins: _ratio(bins.wide("spacing_um"), bins.wide("nuclei")),
+    ),
+    "alignment": Feature(
+        "How long and parallel the neighbourhood's nuclei are, from 0 to 1", -1, _alignment
+    ),
+    RED_FEATURE: Feature(
+        "Red emission round the bin's nuclei, against the green scale",
+        -1,
+        lambda bins: _ratio(bins.own.red_ratio, bins.own.nuclei),
+    ),
 }
 
 
 def bin_features(sums: BinSums, names: Iterable[str]) -> dict[str, Grid]:
     """The paper's three features and those named. A mean over no nuclei is NaN."""
-    return {name: FEATURES[name](sums) for name in dict.fromkeys((*PAPER_FEATURES, *names))}
+    bins = _Pooled(sums)
+    return {name: FEATURES[name].measure(bins) for name in dict.fromkeys((*PAPER_FEATURES, *names))}

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from marginscope.errors import InputError
 from marginscope.files.text import read_json, validated
-from marginscope.scoring.features import FEATURES
+from marginscope.scoring.features import FEATURES, RED_FEATURE
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = "published"
@@ -99,6 +99,10 @@ class Model(_Part):
         if len(self.coefficients) != len(self.features):
             raise ValueError("there must be one coefficient for each feature")
         return self
+
+    @property
+    def needs_red(self) -> bool:
+        return RED_FEATURE in self.features
 
     def check_usable(self, simulated_data: bool) -> None:
         if self.simulated and not simulated_data:

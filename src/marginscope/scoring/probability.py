@@ -22,14 +22,20 @@ class ProbabilityMap:
     tissue_share: Grid
     """The part of each bin that holds tissue, seen or not."""
 
+    def positive(self, threshold: float) -> NDArray[np.bool_]:
+        """Assessed bins with nuclei that score above ``threshold``."""
+        return (self.probability > threshold) & (self.features["area_fraction"] != 0)
+
 
 def tumour_probability(features: Mapping[str, Grid], model: Model) -> Grid:
-    """The logistic model's output, and zero for a bin without nuclei.
+    """The logistic model's output. A bin without nuclei is never positive.
 
-    The paper leaves such a bin undefined; zeros for its features would score 0.93.
+    The paper leaves such a bin undefined; zeros for its features would score 0.93. Here it scores
+    0 if a feature is undefined, and otherwise no more than just under the threshold.
     """
     log_odds = np.full_like(features["area_fraction"], model.intercept)
     for name, coefficient in zip(model.features, model.coefficients, strict=True):
         log_odds += coefficient * features[name]
-    probability = 1 / (1 + np.exp(-np.clip(log_odds, -80, 80)))
-    return np.where(features["area_fraction"] > 0, probability, 0).astype(np.float32)
+    probability = np.nan_to_num(1 / (1 + np.exp(-np.clip(log_odds, -80, 80))))
+    ceiling = np.where(features["area_fraction"] > 0, 1, 0.99 * model.threshold)
+    return np.minimum(probability, ceiling, dtype=np.float32)

@@ -7,10 +7,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from marginscope.errors import InputError
 from marginscope.kernels import kernel
 from marginscope.scoring import regions
-from marginscope.scoring.model import Model
+from marginscope.scoring.model import Model, Segmentation
 from marginscope.scoring.mser import mser
+from marginscope.scoring.nuclei import find_nuclei
 from marginscope.status import Status
 
 # Pixels this near the model's own are segmented as they are, with sizes converted.
@@ -21,6 +23,7 @@ _CLIPPED_SHARE = 0.15
 # Tissue is bright when its mean passes both the rise of nuclei and their usual background.
 _BRIGHT = 1.05
 _LEAST_SEGMENTED_SHARE = 0.02
+_RED_PATCH_UM = 24.0
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,17 @@ def segment_tile(
         resolved = _resolves_nuclei(pixel_size_um, model)
         cells[sound] = Status.WEAK_STAIN if resolved else Status.UNSEGMENTABLE
         return TileNuclei(_no_regions(), cells, cell_px, shape)
-    grey, grey_um = to_grey(section, pixel_size_um, scale, model)
-    labels = label_grey(grey, grey_um, model)
+    if model.needs_red and red is None:
+        raise InputError(
+            f"The model {model.name!r} uses the red channel, which this face lacks. Scan with the "
+            "rig's second channel, or use a model trained without it."
+        )
+    grey, labels, grey_um = _segment(section, pixel_size_um, scale, model)
     table = regions.measure_regions(labels, grey_um)
     if grey.shape != shape:
         table[:, :2] = (table[:, :2] + 0.5) * np.divide(shape, grey.shape) - 0.5
+    if red is not None:
+        table[:, regions.RED_RATIO] = _red_ratios(table, red, scale, pixel_size_um)
     cell_rc = np.multiply(cell_px, np.divide(grey.shape, shape))
     _mark_unreadable(cells, _cell_sums(grey, labels, *cell_rc, *cells.shape), model)
     return TileNuclei(table, cells, cell_px, shape)
@@ -77,35 +86,66 @@ def label_nuclei(
     """The regions that ``segment_tile`` measures, as labels of the section's own shape."""
     if scale is None or not _resolves_nuclei(pixel_size_um, model):
         return np.zeros(section.shape, np.int32)
-    labels = label_grey(*to_grey(section, pixel_size_um, scale, model), model)
+    _, labels, _ = _segment(section, pixel_size_um, scale, model)
     if labels.shape == section.shape:
         return labels
     resized = cv2.resize(labels, section.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     return np.asarray(resized, np.int32)
 
 
-def to_grey(
+def _segment(
     section: NDArray[np.float32], pixel_size_um: float, scale: float, model: Model
-) -> tuple[NDArray[np.uint8], float]:
-    """The 8-bit image that MSER reads, and its pixel size. ``scale`` becomes 255."""
-    image: NDArray[np.generic] = np.asarray(section, np.float32)
+) -> tuple[NDArray[np.uint8], NDArray[np.int32], float]:
+    """The 8-bit image, its labels, and the size of their pixels."""
+    image, pixel_size_um = at_model_resolution(section, pixel_size_um, model)
+    grey = to_grey(image, pixel_size_um, scale, model.segmentation)
+    if model.segmentation.method == "mser":
+        return grey, mser_labels(grey, pixel_size_um, model.segmentation), pixel_size_um
+    rise = scale / model.scaling.headroom
+    return grey, find_nuclei(image, pixel_size_um, scale=rise), pixel_size_um
+
+
+def at_model_resolution(
+    section: NDArray[np.float32], pixel_size_um: float, model: Model
+) -> tuple[NDArray[np.float32], float]:
+    """The section and its pixel size, resampled if that is far from the model's."""
+    image = np.require(section, np.float32, "CW")
     ratio = pixel_size_um / model.pixel_size_um
-    if not 1 / _NEAR_ENOUGH <= ratio <= _NEAR_ENOUGH:
-        size = [max(1, round(length * ratio)) for length in section.shape[::-1]]
-        method = cv2.INTER_AREA if ratio < 1 else cv2.INTER_CUBIC
-        image = cv2.resize(image, size, interpolation=method)
-        pixel_size_um *= math.sqrt(section.size / image.size)
-    grey = _quantise(np.require(image, np.float32, "CW"), np.float32(255 / scale))
-    if sigma_px := model.segmentation.smoothing_um / pixel_size_um:
+    if 1 / _NEAR_ENOUGH <= ratio <= _NEAR_ENOUGH:
+        return image, pixel_size_um
+    size = [max(1, round(length * ratio)) for length in image.shape[::-1]]
+    resized = cv2.resize(
+        image, size, interpolation=cv2.INTER_AREA if ratio < 1 else cv2.INTER_CUBIC
+    )
+    return np.asarray(resized, np.float32), pixel_size_um * math.sqrt(image.size / resized.size)
+
+
+def to_grey(
+    section: NDArray[np.float32], pixel_size_um: float, scale: float, settings: Segmentation
+) -> NDArray[np.uint8]:
+    """The 8-bit image that MSER reads. ``scale`` becomes 255."""
+    grey = _quantise(section, np.float32(255 / scale))
+    if sigma_px := settings.smoothing_um / pixel_size_um:
         width = 2 * max(1, round(2 * sigma_px)) + 1
         cv2.GaussianBlur(grey, (width, width), sigma_px, dst=grey)
-    return grey, pixel_size_um
+    return grey
 
 
-def label_grey(grey: NDArray[np.uint8], pixel_size_um: float, model: Model) -> NDArray[np.int32]:
-    settings = model.segmentation
+def mser_labels(
+    grey: NDArray[np.uint8], pixel_size_um: float, settings: Segmentation
+) -> NDArray[np.int32]:
     least, most = settings.area_limits_px(pixel_size_um)
     return mser(grey, settings.delta, least, most, settings.max_variation, settings.min_diversity)
+
+
+def _red_ratios(
+    table: NDArray[np.float32], red: NDArray[np.generic], scale: float, pixel_size_um: float
+) -> NDArray[np.float32]:
+    """The red light round each region, against the face's green scale."""
+    step = max(1, round(_RED_PATCH_UM / pixel_size_um / 4))
+    local = cv2.blur(red[::step, ::step].astype(np.float32), (5, 5))
+    rows, columns = (table[:, :2] / step).astype(np.intp).clip(0, np.array(local.shape) - 1).T
+    return np.asarray(local[rows, columns] / scale, np.float32)
 
 
 def _resolves_nuclei(pixel_size_um: float, model: Model) -> bool:

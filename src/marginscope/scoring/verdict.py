@@ -52,7 +52,7 @@ def judge_face(
     rule = model.focus_rule
     status, share = _with_holes_missing(scores)
     assessed = status == Status.ASSESSED
-    positive = assessed & (scores.probability > (threshold or model.threshold))
+    positive = scores.positive(threshold or model.threshold)
     foci, smaller = find_clusters(scores, positive, rule.least_area_mm2, _MOST_SMALLER_CLUSTERS)
     areas_mm2 = np.bincount(status.ravel(), share.ravel(), len(Status)) * (scores.bin_um / 1e3) ** 2
     assessed_mm2 = float(areas_mm2[Status.ASSESSED])

@@ -16,5 +16,5 @@ def warm_up(model: Model | None = None) -> None:
     cells = np.zeros((4, 4), np.uint8)
     scale_evidence(section, cells, 16, model.pixel_size_um)
     grid = BinGrid(section.shape, model.pixel_size_um, model)
-    grid.add((0, 0), segment_tile(section, cells, 16, model.pixel_size_um, 200.0, model))
+    grid.add((0, 0), segment_tile(section, cells, 16, model.pixel_size_um, 200, model, red=section))
     grid.probability_map()
