@@ -16,18 +16,19 @@ from marginscope.kernels import kernel
 from marginscope.scoring.mser.scratch import scratch
 
 LEVELS = 256
+_PASS = np.dtype([("one", "u4"), ("other", "u4")], align=True)
 
 
 @dataclass(frozen=True)
 class Basins:
     """Views of this thread's scratch arrays, valid until it next calls `find_basins`."""
 
-    count: int
+    corners: np.ndarray  # (4, blocks) grey levels, which `grow_tree` spoils
+    block_peaks: np.ndarray
     of_block: np.ndarray  # (rows, columns) of blocks, with the frame
-    pixels: np.ndarray  # each pixel's basin, sorted by grey level
-    pixel_starts: np.ndarray  # where each level starts in `pixels`
-    passes: np.ndarray  # (n, 2) basins that meet, sorted by the level at which they do
-    pass_starts: np.ndarray
+    peaks: np.ndarray  # each basin's highest level
+    passes: np.ndarray  # pairs of basins that meet, sorted by the level at which they do
+    pass_starts: np.ndarray  # where each level starts in `passes`
 
 
 def find_basins(image: np.ndarray) -> Basins:
@@ -40,16 +41,16 @@ def find_basins(image: np.ndarray) -> Basins:
     _split_corners(image, stride, corners)
     _link_blocks(corners, stride, links)
     _point_uphill(links, stride, uphill)
-    count = _number_basins(uphill, basin)
+    peaks = scratch("peaks", (blocks + 1,), np.uint8)
+    count = _number_basins(uphill, links[4], basin, peaks)
 
-    heights = scratch("heights", (4, blocks), np.uint8)
-    _keep_passes(corners, links, basin, stride, heights)
+    heights = scratch("heights", (3, blocks), np.uint8)
+    _keep_passes(links, basin, stride, heights)
     found = scratch("found", (3 * blocks + 1,), np.uint32)
-    passes = scratch("passes", (3 * blocks, 2), np.uint32)
-    pass_starts = _sort_passes(heights, basin, stride, found, passes)
-    pixels = scratch("pixels", (4 * blocks,), np.uint32)
-    pixel_starts = _sort_pixels(corners, basin, pixels)
-    return Basins(count, basin.reshape(rows, stride), pixels, pixel_starts, passes, pass_starts)
+    passes = scratch("passes", (3 * blocks,), _PASS)
+    pass_starts = _sort_passes(heights, links, basin, stride, found, passes)
+    of_block = basin.reshape(rows, stride)
+    return Basins(corners, links[4], of_block, peaks[:count], passes, pass_starts)
 
 
 @kernel()
@@ -119,111 +120,104 @@ def _point_uphill(links: np.ndarray, stride: int, uphill: np.ndarray) -> None:
 
 
 @kernel()
-def _number_basins(uphill: np.ndarray, basin: np.ndarray) -> int:
-    """Follow the pointers to the summits, by sweeps that have no branch to mispredict."""
+def _number_basins(
+    uphill: np.ndarray, block_peaks: np.ndarray, basin: np.ndarray, peaks: np.ndarray
+) -> int:
+    """Follow the pointers to the summits. Two sweeps without a branch do nearly all of it."""
     n = uphill.size
-    moved = 1
-    while moved:
-        for i in range(n):
-            uphill[i] = uphill[uphill[i]]
-        moved = 0
-        for i in range(n):
-            j = np.uint64(n - 1 - i)
-            above = uphill[uphill[j]]
-            uphill[j] = uphill[above]
-            moved |= uphill[j] ^ above
-    count = 0
+    count = np.uint64(0)
     for i in range(n):
-        basin[i] = count
-        count += uphill[i] == i
+        above = uphill[i]
+        basin[i], peaks[count] = count, block_peaks[i]
+        count += np.uint64(above == i)
+        uphill[i] = uphill[above]
     for i in range(n):
-        basin[i] = basin[uphill[i]]
-    return count
+        j = np.uint64(n - 1 - i)
+        summit = uphill[uphill[uphill[j]]]
+        while uphill[summit] != summit:
+            summit = uphill[summit]
+        uphill[j], basin[j] = summit, basin[summit]
+    return int(count)
 
 
 @kernel()
-def _keep_passes(
-    corners: np.ndarray, links: np.ndarray, basin: np.ndarray, stride: int, heights: np.ndarray
-) -> None:
-    """The links between different basins that have no way round nearby; zero for the rest.
+def _keep_passes(links: np.ndarray, basin: np.ndarray, stride: int, heights: np.ndarray) -> None:
+    """The east, south and diagonal links between basins that have no way round; 0 for the rest.
 
-    A link is not needed if it is the weakest of a loop. So that a loop never loses two, ties rank
-    diagonal links lowest, then south ones, and among links of one kind the later one.
+    A link is not needed if it is the weakest of a loop, and the loops tried are those among four
+    blocks. So that the way round is never dropped in turn, ties rank diagonal links lowest, then
+    south ones, and among links of one kind the later one.
     """
     first = stride + 1
     n = basin.size - 2 * first
     heights[:, :first] = 0
     heights[:, first + n :] = 0
     zero = np.uint8(0)
-    here = basin[first:]
-    east, south = links[0, first:], links[1, first:]
-    south_e, east_s = south[1:], east[stride:]
-
-    out, there = heights[0, first:], here[1:]
-    east_n, south_n, south_ne = links[0, 1:], links[1, 1:], links[1, 2:]
-    for i in range(n):
-        level = east[i]
-        above = (east_n[i] >= level) & (min(south_n[i], south_ne[i]) > level)
-        below = min(east_s[i], min(south[i], south_e[i])) > level
-        out[i] = zero if above | below | (here[i] == there[i]) else level
-
-    out, there = heights[1, first:], here[stride:]
-    south_w, east_w, east_sw = links[1, stride:], links[0, stride:], east[stride - 1 :]
-    for i in range(n):
-        level = south[i]
-        left = min(south_w[i], min(east_w[i], east_sw[i])) >= level
-        right = (south_e[i] > level) & (min(east[i], east_s[i]) >= level)
-        out[i] = zero if left | right | (here[i] == there[i]) else level
-
-    for plane, side, corner in ((2, 1, 3), (3, -1, 2)):
-        out, there, link = heights[plane, first:], here[stride + side :], links[plane, first:]
-        beside, beneath = corners[corner ^ 1, first + side :], corners[corner ^ 2, first + stride :]
-        for i in range(n):
-            level = link[i]
-            bypassed = max(beside[i], beneath[i]) >= level
-            out[i] = zero if bypassed | (here[i] == there[i]) else level
+    # The sides and diagonals of the square of blocks whose top-left one is at each index.
+    top, left, falling, rising = links[0], links[1], links[2], links[3, 1:]
+    bottom, right = top[stride:], left[1:]
+    own, beside, beneath, opposite = basin, basin[1:], basin[stride:], basin[first:]
+    east, south, diagonal = heights[0], heights[1], heights[2]
+    for step in range(n):
+        i, above = np.uint64(step + first), np.uint64(step + 1)
+        level = top[i]
+        round_below = max(
+            min(left[i], right[i], bottom[i]), min(falling[i], right[i]), min(rising[i], left[i])
+        )
+        round_above = max(min(falling[above], left[above]), min(rising[above], right[above]))
+        square_above = (top[above] >= level) & (min(left[above], right[above]) > level)
+        bypassed = square_above | (max(round_below, round_above) > level)
+        east[i] = zero if bypassed | (own[i] == beside[i]) else level
+    for step in range(n):
+        i, before = np.uint64(step + first), np.uint64(step + stride)
+        level = left[i]
+        over, under = top[i] >= level, bottom[i] >= level
+        bypassed = over & under & (right[i] > level)
+        bypassed |= (over & (rising[i] > level)) | (under & (falling[i] > level))
+        over, under = top[before] >= level, bottom[before] >= level
+        bypassed |= over & under & (left[before] >= level)
+        bypassed |= (over & (falling[before] > level)) | (under & (rising[before] > level))
+        south[i] = zero if bypassed | (own[i] == beneath[i]) else level
+    for step in range(n):
+        i = np.uint64(step + first)
+        # Of two crossing diagonals, the weaker always has a way round.
+        falls, level = falling[i] > rising[i], max(falling[i], rising[i])
+        round_falling = max(min(top[i], right[i]), min(bottom[i], left[i]))
+        round_rising = max(min(top[i], left[i]), min(bottom[i], right[i]))
+        kept = falls & (level > round_falling) & (own[i] != opposite[i])
+        kept |= ~falls & (level > round_rising) & (beside[i] != beneath[i])
+        diagonal[i] = level if kept else zero
 
 
 @kernel()
 def _sort_passes(
-    heights: np.ndarray, basin: np.ndarray, stride: int, found: np.ndarray, passes: np.ndarray
+    heights: np.ndarray,
+    links: np.ndarray,
+    basin: np.ndarray,
+    stride: int,
+    found: np.ndarray,
+    passes: np.ndarray,
 ) -> np.ndarray:
-    ends = np.zeros(5, np.int64)
-    counts = np.zeros(LEVELS + 1, np.uint32)
+    """Fill `passes` by level, and give where each level starts."""
+    ends = np.zeros(4, np.int64)
+    starts = np.zeros(LEVELS + 1, np.uint32)
     n = np.uint64(0)
-    for plane in range(4):
+    for plane in range(3):
         height = heights[plane]
         for i in range(height.size):
             found[n] = i
             n += np.uint64(height[i] != 0)
         ends[plane + 1] = n
-        for i in found[ends[plane] : ends[plane + 1]]:
-            counts[height[i] + 1] += 1
-    starts = np.cumsum(counts).astype(np.uint32)
-    cursor = starts.copy()
-    for plane, step in enumerate((1, stride, stride + 1, stride - 1)):
-        height, there = heights[plane], basin[step:]
-        for i in found[ends[plane] : ends[plane + 1]]:
-            at = cursor[height[i]]
-            cursor[height[i]] = at + 1
-            passes[at, 0] = basin[i]
-            passes[at, 1] = there[i]
-    return starts
-
-
-@kernel()
-def _sort_pixels(corners: np.ndarray, basin: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    counts = np.zeros((4, LEVELS + 1), np.uint32)
-    for i in range(basin.size):
-        for corner in range(4):
-            counts[corner, corners[corner, i] + 1] += 1
-    starts = np.cumsum(counts[0] + counts[1] + counts[2] + counts[3]).astype(np.uint32)
-    cursor = starts.copy()
-    for i in range(basin.size):
-        owner = basin[i]
-        for corner in range(4):
-            level = corners[corner, i]
-            at = cursor[level]
-            cursor[level] = at + 1
-            pixels[at] = owner
+        for block in found[ends[plane] : ends[plane + 1]]:
+            starts[height[block]] += 1
+    for grey in range(LEVELS):
+        starts[grey + 1] += starts[grey]
+    for plane, step in enumerate((1, stride, stride + 1)):
+        height, falling = heights[plane], links[2]
+        for block in found[ends[plane] : ends[plane + 1]]:
+            level = height[block]
+            rises = (plane == 2) & (falling[block] != level)
+            at = starts[level] = np.uint32(starts[level] - 1)
+            passes[at].one = basin[np.uint64(block + rises)]
+            passes[at].other = basin[np.uint64(block + step - rises)]
     return starts

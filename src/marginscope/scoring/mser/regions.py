@@ -8,7 +8,8 @@ import numpy as np
 
 from marginscope.errors import InputError
 from marginscope.scoring.mser.basins import find_basins
-from marginscope.scoring.mser.flooding import label_stable_regions
+from marginscope.scoring.mser.flooding import Needs, grow_tree
+from marginscope.scoring.mser.stability import label_stable_regions
 
 # Pixels are counted in 32 bits.
 MOST_PIXELS = 1 << 30
@@ -38,7 +39,11 @@ def mser(
     most = math.floor(min(max_area_px, _largest_distinct_area(image.size, min_diversity)))
     if least > most:
         return np.zeros(image.shape, np.int32)
-    return label_stable_regions(image, find_basins(image), int(delta), least, most, max_variation)
+    limit = min(max_variation, image.size)
+    basins = find_basins(image)
+    needs = _needs(image.size, int(delta), least, most, limit)
+    tree = grow_tree(basins, image.size, int(image.min()), needs)
+    return label_stable_regions(image, basins, tree, int(delta), least, most, limit)
 
 
 def warm_up() -> None:
@@ -89,3 +94,12 @@ def _largest_distinct_area(size: int, min_diversity: float) -> int:
         return size - 1
     limit, whole = np.float32(min_diversity), np.float32(size)
     return bisect_left(range(size), True, key=lambda a: np.float32(size - a) / whole < limit) - 1
+
+
+def _needs(size: int, delta: int, least: int, most: int, limit: float) -> Needs:
+    """The regions that can decide whether one of `least` to `most` pixels is kept."""
+    # A kept region grows by less than this within delta, and so does any that could beat it.
+    growth = (1 + limit) * (1 + 1e-6)
+    most_area = min(math.ceil(most * growth**2), size) if delta else size
+    # In a small image a region may grow into the whole of it, and still be kept.
+    return Needs(int(least / growth) + 1, most_area, delta if most_area < size else 0)

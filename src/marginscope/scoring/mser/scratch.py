@@ -1,5 +1,6 @@
 """Working arrays that a thread keeps, since fresh pages would cost as much as the work itself."""
 
+import math
 import threading
 
 import numpy as np
@@ -19,7 +20,7 @@ _kept = _Kept()
 
 def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """An uninitialised array, valid until this thread asks for the same name again."""
-    size = np.dtype(dtype).itemsize * int(np.prod(shape))
+    size = np.dtype(dtype).itemsize * math.prod(shape)
     buffer = _kept.buffers.get(name)
     if buffer is None or buffer.size < size:
         buffer = np.empty(size, np.uint8)

@@ -76,7 +76,7 @@ def _checked_section(section: np.ndarray) -> np.ndarray:
     image = np.asarray(section)
     if image.ndim != 2 or image.dtype.kind not in "buif":
         raise InputError(
-            f"Nuclei are found in one grey image (rows, columns) of real numbers, not in an array "
+            "Nuclei are found in one grey image (rows, columns) of real numbers, not in an array "
             f"of {image.dtype} with shape {image.shape}. Pass one channel of one section."
         )
     image = np.ascontiguousarray(image, np.float32)
@@ -89,8 +89,8 @@ def _check_settings(pixel_size_um: float, scale: float | None) -> None:
     is_number = isinstance(pixel_size_um, Real)
     if not (is_number and _FINEST_PIXEL_UM <= pixel_size_um <= COARSEST_PIXEL_UM):
         raise InputError(
-            f"Nuclei can be told apart in pixels of {_FINEST_PIXEL_UM} to {COARSEST_PIXEL_UM:g} µm, "
-            f"not {pixel_size_um!r}. Check the pixel size and its unit."
+            f"Nuclei can be told apart in pixels of {_FINEST_PIXEL_UM} to {COARSEST_PIXEL_UM:g} "
+            f"µm, not {pixel_size_um!r}. Check the pixel size and its unit."
         )
     if scale is not None and not (isinstance(scale, Real) and 0 < scale < math.inf):
         raise InputError(f"scale must be a positive number or None, not {scale!r}.")
