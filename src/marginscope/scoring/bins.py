@@ -173,7 +173,8 @@ def _claim(
             status = cells[int(y / cell_px), int(x / cell_px)]
             if status == _OUTSIDE:
                 continue
-            depth = min(int(min(y, height - y, x, width - x)), 0xFFFF)
+            # A product, since the least distance would tie all along the face's outer edge.
+            depth = min(int(8 * math.sqrt(min(y, height - y) * min(x, width - x))), 0xFFFF)
             claim = _rank(status) << 24 | depth << 8 | status
             held, owner = claims[r, c], owners[r, c]
             if claim > held or (claim == held and origin <= (origins[owner, 0], origins[owner, 1])):

@@ -89,7 +89,7 @@ class Model(_Part):
     focus_rule: FocusRule = FocusRule()
     validation: Validation = Validation()
     simulated: bool = False
-    trained_on: tuple[str, ...] = ()
+    trained_on: tuple[Annotated[str, Field(pattern="^[0-9a-f]{32}$")], ...] = ()
     """Fingerprints of the training images' pixels."""
 
     @model_validator(mode="after")
