@@ -12,7 +12,7 @@ from shapely.geometry.base import BaseGeometry
 
 from marginscope.files.tables import write_records
 from marginscope.files.writing import replacing
-from marginscope.histology.tissue import Tissue
+from marginscope.histology.tissue import Tissue, resampled
 from marginscope.images.regions_geojson import write_geojson
 from marginscope.images.regions_raster import polygons_of
 from marginscope.reports.lengths import length_text, round_length_um
@@ -40,15 +40,7 @@ class Overlay:
         """Lay colour over the slide. ``opacity`` (0 to 1) is a map with this ``downsample``."""
         layer = np.empty((*opacity.shape, 4), np.uint8)
         layer[..., :3], layer[..., 3] = rgb, np.rint(opacity * 255.0)
-        scale = downsample / self.downsample
-        to_overlay = np.array([[scale, 0, scale / 2 - 0.5], [0, scale, scale / 2 - 0.5]])
-        layer = cv2.warpAffine(
-            layer,
-            to_overlay,
-            self.pixels.shape[1::-1],
-            flags=cv2.INTER_NEAREST,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
+        layer = resampled(layer, downsample / self.downsample, self.pixels.shape, cv2.INTER_NEAREST)
         weight = layer[..., 3] * np.float32(1 / 255)
         self.pixels = cv2.blendLinear(layer[..., :3].copy(), self.pixels, weight, 1 - weight)
 

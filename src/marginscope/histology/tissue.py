@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -29,7 +30,7 @@ class Tissue:
     area: BaseGeometry | None
     """What the user's regions select; ``None`` is the whole slide."""
 
-    @property
+    @cached_property
     def selected(self) -> np.ndarray:
         """Tissue inside the area, in the overview's pixels."""
         return self.mask(Window(0, 0, *self.stained.shape), self.downsample)
@@ -45,19 +46,30 @@ class Tissue:
         mask = self.stained[rows].take(columns, axis=1)
         return mask if self.area is None else mask & rasterise(self.area, window, downsample)
 
-    def windows(self, view: View, size_px: int = 2048) -> list[Window]:
-        """The squares of the view, row by row, that hold any tissue inside the area."""
-        near = cv2.dilate(self.selected.view(np.uint8), np.ones((3, 3), np.uint8))
+    def windows(
+        self, view: View, size_px: int = 2048, *, margin_px: int = 0, least_px: float = 0
+    ) -> list[Window]:
+        """The squares of the view, row by row, with tissue of the area in or near them.
+
+        More than ``least_px`` pixels of tissue must lie within ``margin_px``, which skips dust.
+        """
+        selected = self.selected
         scale = view.downsample / self.downsample
 
         def holds_tissue(window: Window) -> bool:
-            rows, columns = (
-                slice(min(int(part.start * scale), n - 1), math.ceil(part.stop * scale))
-                for part, n in zip(window.slices(), near.shape, strict=True)
+            near = tuple(
+                slice(max(int(part.start * scale) - 1, 0), math.ceil(part.stop * scale) + 1)
+                for part in window.grown(margin_px).slices()
             )
-            return bool(near[rows, columns].any())
+            return bool(selected[near].any() and self.stained[near].sum() > least_px * scale**2)
 
         return list(filter(holds_tissue, view.whole.split(size_px)))
+
+
+def resampled(grid: np.ndarray, zoom: float, shape: tuple[int, ...], how: int) -> np.ndarray:
+    """A map on another grid of the same slide. Their corners coincide; their extents need not."""
+    matrix = np.array([[zoom, 0, zoom / 2 - 0.5], [0, zoom, zoom / 2 - 0.5]])
+    return cv2.warpAffine(grid, matrix, shape[1::-1], flags=how, borderMode=cv2.BORDER_REPLICATE)
 
 
 def find_tissue(

@@ -21,7 +21,7 @@ _MOST_DEVIATIONS = 2.5
 
 
 def evened(features: np.ndarray) -> np.ndarray:
-    """Roots of shares and logarithms of contrasts, whose spread is then much the same throughout."""
+    """Roots of shares and logarithms of contrasts, whose spread is then much more even."""
     return np.where(
         feature_kinds() == Kind.CONTRAST, np.log(features + 3e-4), np.sqrt(np.abs(features))
     )

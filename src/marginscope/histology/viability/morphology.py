@@ -35,8 +35,8 @@ class Morphology:
             cv2.transform(optical_density(rgb, glass_rgb), channels)
         )
         self._haematoxylin = np.maximum(haematoxylin, 0)
-        self._red, self._green = _halved(red), _halved(green)
-        self._stained = _nearby(np.minimum(_halved(self._density) * 10, 1)) + 0.02
+        self._red, self._green = halved(red), halved(green)
+        self._stained = _nearby(np.minimum(halved(self._density) * 10, 1)) + 0.02
 
     def _relative(self, image: np.ndarray, floor: float) -> np.ndarray:
         """An image over the local depth of its own stain, so that pale and deep look alike."""
@@ -52,7 +52,7 @@ class Morphology:
         for mask in self._nuclei():
             yield Kind.NUCLEI, mask
         density = self._relative(self._density, 0.1)
-        yield Kind.HOST, _smooth(_halved(self._density), 0.6) < 0.08
+        yield Kind.HOST, _smooth(halved(self._density), 0.6) < 0.08
         for octave in range(4):
             smooth = _smooth(density, 1.0)
             across, down = (
@@ -66,16 +66,16 @@ class Morphology:
                     yield Kind.HOST, coherence
             for shape in (slope, *_shapes(smooth)):
                 yield Kind.CONTRAST, shape
-            density = _halved(density)
+            density = halved(density)
         hue = self._relative(self._red, 0.05) - self._relative(self._green, 0.08)
         for _ in range(3):
             for shape in _shapes(_smooth(hue, 1.0)):
                 yield Kind.CONTRAST, shape
-            hue = _halved(hue)
+            hue = halved(hue)
 
     def _nuclei(self) -> Iterator[np.ndarray]:
         """Living nuclei are darker and bluer than what lies around them; dead ones have faded."""
-        haematoxylin = _smooth(_halved(self._haematoxylin), 0.8)
+        haematoxylin = _smooth(halved(self._haematoxylin), 0.8)
         darker = cv2.morphologyEx(haematoxylin, cv2.MORPH_TOPHAT, np.ones((11, 11), np.uint8))
         red, green = _smooth(self._red, 0.8), _smooth(self._green, 0.8)
         usual = _nearby(red * green) / (_nearby(green * green) + 1e-3)
@@ -96,7 +96,7 @@ class Morphology:
                 yield image > cut
 
 
-def _halved(image: np.ndarray) -> np.ndarray:
+def halved(image: np.ndarray) -> np.ndarray:
     return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 

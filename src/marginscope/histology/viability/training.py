@@ -24,7 +24,13 @@ from marginscope.histology.viability.texture import (
     VAR_EDGES,
     codes_and_variances,
 )
-from marginscope.histology.viability.windows import LEAST_TISSUE, Describer, Method, Windows
+from marginscope.histology.viability.windows import (
+    LEAST_TISSUE,
+    Describer,
+    Method,
+    Windows,
+    least_sharpness,
+)
 from marginscope.images.slides import Window
 from marginscope.images.slides_windows import map_on_threads
 from marginscope.progress import Progress, no_progress
@@ -104,11 +110,10 @@ def fit(
         summary |= {"windows": len(chosen), "c": cost, "threefold_window_accuracy": accuracy}
     else:
         fitted, summary["windows"] = _fit_morphology(described)
-    sharpness = own.sharpness[own.tissue >= LEAST_TISSUE]
     return ViabilityModel(
         method=describer.method,
         pixel_size_um=describer.pixel_size_um,
-        least_sharpness=0.55 * float(np.median(sharpness)),
+        least_sharpness=least_sharpness(own),
         training=summary,
         training_digests=tuple(one.example.digest() for one in described),
         var_edges=np.asarray(describer.var_edges).tolist(),
@@ -120,7 +125,7 @@ def fit(
 
 
 def _fit_morphology(described: Sequence[Described]) -> tuple[dict[str, Any], int]:
-    # An image's own windows count as much as a few of its variants do.
+    # An image's own windows are thinned, so that they count as much as a few of its variants.
     parts = [(one.example.label, part) for one in described for part in (one.own[::3], one.varied)]
     windows = Windows.joined([part for _, part in parts])
     labels = np.concatenate([np.full(len(part.tissue), label) for label, part in parts])

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from marginscope.histology.tissue import stained_pixels
-from marginscope.histology.viability.morphology import FRAME_PX, Kind, Morphology
+from marginscope.histology.viability.morphology import FRAME_PX, Kind, Morphology, halved
 from marginscope.histology.viability.texture import (
     CELL_PX,
     FEATURES,
@@ -23,6 +23,8 @@ Method = Literal["morphology", "paper"]
 PIECE_PX = 1024
 LEAST_TISSUE = 0.3
 """A window with less tissue than this share of its area is not judged."""
+# Of a smooth picture, the two bands of _sharpness keep amounts in the ratio of their variances.
+_WHOLLY_BLURRED = 0.25
 
 
 @dataclass(frozen=True)
@@ -122,33 +124,45 @@ class _Means:
     """Means over each window's share of a mask, for maps of a framed piece at any reduction."""
 
     def __init__(self, mask: np.ndarray) -> None:
-        self._grid = (mask.shape[1] // CELL_PX, mask.shape[0] // CELL_PX)
+        self._columns = mask.shape[1] // CELL_PX
         self._masks = {len(mask): mask.astype(np.float32)}
-        self._finest = self._masks[len(mask)]
-        self.cells = self._pooled(self._finest)
+        self.cells = self._pooled(self._masks[len(mask)])
         self.weight = window_sums(self.cells)
 
     def _pooled(self, image: np.ndarray) -> np.ndarray:
-        # OpenCV halves with vector instructions, but sums larger squares pixel by pixel.
-        while image.shape[1] > self._grid[0]:
-            image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        return image[1:-1, 1:-1]
+        return _halved_to(image, self._columns)[1:-1, 1:-1]
 
     def of(self, image: np.ndarray) -> np.ndarray:
-        if len(image) not in self._masks:
-            self._masks[len(image)] = cv2.resize(
-                self._finest, image.shape[::-1], interpolation=cv2.INTER_AREA
-            )
+        while len(image) not in self._masks:
+            coarser = halved(self._masks[min(self._masks)])
+            self._masks[len(coarser)] = coarser
         return window_sums(self._pooled(image * self._masks[len(image)])) / np.maximum(
             self.weight, 1e-6
         )
 
 
+def least_sharpness(sharp: Windows) -> float:
+    """Where blur begins: two thirds of the way from the examples' usual sharpness to none."""
+    usual = float(np.median(sharp.sharpness[sharp.tissue >= LEAST_TISSUE]))
+    return min(_WHOLLY_BLURRED + (usual - _WHOLLY_BLURRED) / 3, 0.8 * usual)
+
+
 def _sharpness(grey: np.ndarray, on_tissue: _Means) -> np.ndarray:
     """Fine detail over coarser detail, which blur lowers and the depth of stain does not."""
+    levels = grey.astype(np.float32)
     fine, middle, coarse = (
-        cv2.GaussianBlur(grey.astype(np.float32), (0, 0), sigma_px) for sigma_px in (0.7, 1.4, 2.8)
+        cv2.GaussianBlur(levels, (n, n), sigma) for n, sigma in ((7, 0.7), (11, 1.4), (19, 2.8))
     )
-    return np.sqrt(
-        on_tissue.of((fine - middle) ** 2) / (on_tissue.of((middle - coarse) ** 2) + 1e-6)
+    # Ratios are taken in squares of 32 px, or else one sharp edge would speak for a whole window.
+    detail, outline = (
+        _halved_to(band * band, grey.shape[1] // 32) for band in (fine - middle, middle - coarse)
     )
+    # Where blur has left nothing else, a grey level of noise must not pass for detail.
+    return on_tissue.of(np.sqrt(np.maximum(detail - 0.06, 0) / (outline + 0.02)))
+
+
+def _halved_to(image: np.ndarray, width: int) -> np.ndarray:
+    """OpenCV halves with vector instructions, but sums larger squares pixel by pixel."""
+    while image.shape[1] > width:
+        image = halved(image)
+    return image
