@@ -46,7 +46,7 @@ def find_spots(picture: Picture) -> Spots:
     usual_peak = _weighted_median(tops, tops)
     least = max(_LEAST_SIGNIFICANCE * noise, _FAINTEST_SHARE * usual_peak)
     height = np.where(peaks > least, np.maximum(smooth - peaks / 2, 0), 0)
-    count, labels = cv2.connectedComponents((height > 0).astype(np.uint8), connectivity=4)
+    count, labels = _components(height > 0)
     rows, columns = np.nonzero(labels)
     index, weights = labels[rows, columns] - 1, height[rows, columns].astype(float)
 
@@ -133,10 +133,15 @@ def _usual_width_px(calm: NDArray[np.generic]) -> float:
 
 def _patches(smooth: Picture, mask: NDArray[np.bool_]) -> tuple[NDArray[np.floating], ...]:
     """The area and the peak of each connected patch."""
-    count, labels = cv2.connectedComponents(mask.astype(np.uint8))
+    count, labels = _components(mask)
     peaks = np.zeros(count - 1)
     np.maximum.at(peaks, labels[mask] - 1, smooth[mask])
     return np.bincount(labels[mask] - 1).astype(float), peaks
+
+
+def _components(mask: NDArray[np.bool_]) -> tuple[int, NDArray[np.int32]]:
+    count, labels = cv2.connectedComponents(mask.astype(np.uint8), connectivity=4)
+    return count, np.asarray(labels, np.int32)
 
 
 def _weighted_median(values: NDArray[np.floating], weights: NDArray[np.floating]) -> float:

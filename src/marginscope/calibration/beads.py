@@ -87,6 +87,8 @@ class _Study:
     """The lone beads' patches. Blurs are standard deviations in the picture's own pixels, pixel
     area included; large beads are binned before fitting, which adds a known amount to them."""
 
+    _patches: Patches
+
     def __init__(self, picture: Picture, spots: Spots) -> None:
         self.binning = math.ceil(spots.width_px / _WIDEST_FITTED_PX)
         self._spots = spots

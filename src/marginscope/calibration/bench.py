@@ -170,5 +170,4 @@ def _detail_energy(frame: Frame) -> float:
     picture = frame.astype(np.float32)
     coarse = cv2.blur(picture, (15, 15))
     detail = cv2.GaussianBlur(picture, (0, 0), 0.8) - coarse
-    coarse -= cv2.blur(coarse, (61, 61))
-    return float(np.mean(detail**2) / max(np.mean(coarse**2), 1e-12))
+    return float(detail.var()) / max(float((coarse - cv2.blur(coarse, (61, 61))).var()), 1e-12)

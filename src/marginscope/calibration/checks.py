@@ -59,7 +59,8 @@ def calibration_checks(record: Calibration, rig: Rig) -> list[Check]:
         rows.append(("Resolution", record.resolution_um,
                      "µm", None, 6.5, "Clean the objective, and check its coverslip correction."))
     rows += [
-        (f"Size error of {beads.nominal_um:g} µm beads", 100 * (beads.diameter_um / beads.nominal_um - 1),
+        (f"Size error of {beads.nominal_um:g} µm beads",
+         100 * (beads.diameter_um / beads.nominal_um - 1),
          "%", -10, 10, "Check the phantom's label and its focus.")
         for beads in record.beads[1:] if beads.nominal_um
     ]

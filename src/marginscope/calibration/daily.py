@@ -87,11 +87,11 @@ def history(folder: Path) -> list[DailyCheck]:
 def _dark_rows(bench: Bench, record: Calibration) -> list[Row]:
     _, dark_counts, read_noise = measure_dark(bench)
     sensor = record.sensor
-    drift = max(2 * sensor.read_noise_counts, 2)
+    drift = max(round(2 * sensor.read_noise_counts), 2)
     noise = 100 * read_noise / max(sensor.read_noise_counts, 1e-3)
     # fmt: off
     return [
-        ("Dark level drift", dark_counts - sensor.dark_counts, "counts", -round(drift), round(drift),
+        ("Dark level drift", dark_counts - sensor.dark_counts, "counts", -drift, drift,
          "Shut out room light, and let the camera reach its working temperature."),
         ("Read noise against calibration", noise, "%", None, 130,
          "Check the camera's cooling, gain and readout speed."),

@@ -120,29 +120,37 @@ def _bands(bench: Bench) -> Image:
 
 
 def _grey_response(bench: Bench, bands: Image, greys: NDArray[np.integer]) -> NDArray[np.float64]:
-    """Each grey is read against a reference in the same frame, so flicker and bleaching cancel."""
+    """Each grey is read against a reference in the same frame, so flicker and bleaching cancel.
+
+    Glare passes light between the bands, which lowers all their contrasts by one factor. Whole
+    frames of black and of white have no such exchange, and so give that factor.
+    """
     scope = bench.scope
 
-    def look(image: Image) -> NDArray[np.float32]:
-        return centre(scope.snap_under(image)) - np.float32(bench.dark_counts)
+    def look(image: NDArray[np.integer]) -> NDArray[np.float32]:
+        return centre(scope.snap_under(image.astype(np.uint8))) - np.float32(bench.dark_counts)
 
     with scope.light():
         lit, unlit = (cv2.blur(look(image), (5, 5)) for image in (bands, 255 - bands))
-        contrast = (lit - unlit) / np.maximum(lit + unlit, 1)
-        plain = float(np.percentile(np.abs(contrast), 60))
-        # On an SLM that runs backwards, the bands that are sent white are the dark ones.
-        backwards = look(np.zeros_like(bands)).mean() > look(np.full_like(bands, 255)).mean()
-        contrast *= -1 if backwards else 1
-        in_reference, in_test = contrast > 0.97 * plain, contrast < -0.97 * plain
+        black, white = (look(np.full_like(bands, grey)).mean(dtype=float) for grey in (0, 255))
+        # On an SLM that runs backwards, black is the brighter end and makes the better reference.
+        reference = 255 if white > black else 0
+        sides = (lit - unlit) / np.maximum(lit + unlit, 1) * np.sign(white - black)
+        plain = float(np.percentile(np.abs(sides), 60))
+        in_reference, in_test = sides > 0.97 * plain, sides < -0.97 * plain
         if plain < 0.1 or not (in_reference.any() and in_test.any()):
             raise _no_pattern()
-        lights = []
+        ratios = np.empty(len(greys))
         for done, grey in enumerate(greys):
             bench.progress("SLM grey response", done, len(greys))
-            frame = look(np.where(bands, 0 if backwards else 255, grey).astype(np.uint8))
-            lights.append(frame[in_test].mean(dtype=float) / frame[in_reference].mean(dtype=float))
+            frame = look(np.where(bands, reference, grey))
+            ratios[done] = frame[in_test].mean(dtype=float) / frame[in_reference].mean(dtype=float)
     bench.progress("SLM grey response", len(greys), len(greys))
-    return np.array(lights) / max(lights)
+    ratios /= ratios[greys == reference]
+    contrasts = (1 - ratios) / (1 + ratios)
+    contrasts *= abs(white - black) / (white + black) / contrasts[greys == 255 - reference]
+    lights = (1 - contrasts) / (1 + contrasts)
+    return np.asarray(lights / lights.max())
 
 
 def _no_pattern() -> Unmeasurable:

@@ -39,7 +39,7 @@ def calibrate(
     bead_sizes_um: Sequence[float] = BEAD_SIZES_UM,
     progress: Progress = no_progress,
 ) -> Measurements:
-    """Measure everything afresh. The microscope is left as it was; `commission` applies a record."""
+    """Measure everything afresh. The microscope is left as it was, until `commission`."""
     with on_bench(scope, progress) as bench:
         _forget_calibration(scope)
         bench.mount(TARGET)

@@ -207,7 +207,9 @@ def _add_beads(page: Page, fields: Sequence[BeadField]) -> None:
         _show(panel, field.picture, field.pixel_size_um, _CLOSE_UP_PX if len(fields) > 1 else None)
         size = 160 if len(fields) > 1 else 90
         panel.scatter(*field.study.centres_rc_px.T[::-1], size, "none", edgecolors=COLOURS[2])
-        panel.scatter(*field.study.left_out_rc_px.T[::-1], size, "none", "s", edgecolors=COLOURS[1])
+        panel.scatter(
+            *field.study.left_out_rc_px.T[::-1], size, "none", marker="s", edgecolors=COLOURS[1]
+        )
     page.figure(
         figure,
         "Circles were measured. Squares touch another bead or the edge, or are not one sphere. "

@@ -13,7 +13,7 @@ _STEP = "Camera"
 
 
 def measure_dark(bench: Bench) -> tuple[np.ndarray, float, float]:
-    """The mean dark frame, its level without hot pixels, and the noise of one pixel from frame to frame."""
+    """The mean dark frame, its level without hot pixels, and a pixel's noise between frames."""
     frames = np.array([bench.scope.snap(None) for _ in range(_DARK_FRAMES)], np.float32)
     dark = frames.mean(axis=0)
     level = np.clip(dark, *np.percentile(dark[::4, ::4], [0.1, 99.9])).mean()

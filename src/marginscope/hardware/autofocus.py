@@ -38,7 +38,7 @@ class _Search:
         self._step_um = scope.section_thickness_um * _STEP_IN_THICKNESSES
         self._bounds_um = (low_um, high_um)
         self._pattern: Pattern | None = scope.pattern
-        self._contrasts: dict[int, float] = {}
+        self._contrasts: dict[float, float] = {}
 
     def run(self) -> float | None:
         low_um, high_um = self._bounds_um
@@ -52,10 +52,10 @@ class _Search:
                     return min(max(z_um, low_um), high_um)
         return None
 
-    def _z_um(self, step: int) -> float:
+    def _z_um(self, step: float) -> float:
         return self._start_um + step * self._step_um
 
-    def _contrast(self, step: int) -> float:
+    def _contrast(self, step: float) -> float:
         """NaN beyond the limits. A peak at the range's end is still bracketed from outside it."""
         if step not in self._contrasts:
             z_um, margin_um = self._z_um(step), 2.5 * self._step_um
@@ -86,19 +86,17 @@ class _Search:
 
     def _peak_um(self, step: int) -> float | None:
         """The top of a Gaussian through three heights, if they have the main lobe's shape."""
-        centre = step
-        if math.isnan(self._contrast(step + 1)):
-            centre -= 1
-        elif math.isnan(self._contrast(step - 1)):
-            centre += 1
-        three = np.array([self._contrast(centre + offset) for offset in (-1, 0, 1)])
+        centre, spacing = float(step), 1.0
+        for side in (1, -1):
+            # Against a limit the top is extrapolated, which only heights close to it can do.
+            if math.isnan(self._contrast(step + side)):
+                centre, spacing = step - side / 2, 0.5
+        three = np.array([self._contrast(centre + offset * spacing) for offset in (-1, 0, 1)])
         if not (three > 0).all():
             return None
         below, middle, above = np.log(three)
-        curvature = 2 * middle - below - above
+        curvature = (2 * middle - below - above) / spacing**2
         # A side lobe is much sharper than the main one; a fixed texture does not fade at all.
-        if curvature <= 0 or (curvature > 1.8 and centre == step):
+        if not 0 < curvature < 1.8 or min(self._contrasts.values()) > 0.7 * self._contrast(step):
             return None
-        if min(self._contrasts.values()) > 0.7 * self._contrast(step):
-            return None
-        return self._z_um(centre) + self._step_um * float((above - below) / (2 * curvature))
+        return self._z_um(centre + float(above - below) / (2 * spacing * curvature))

@@ -29,8 +29,9 @@ class Camera:
         # A Python camera reports its array's depth, not its sensor's.
         reported = None if core.isPyDevice(label) else 2 ** core.getImageBitDepth() - 1
         self.saturation_counts = rig.camera.saturation_counts or reported
-        self.noiseless = False
-        self._last_frame = self._last_sample = np.zeros((0, 0), np.uint16)
+        self.noiseless = self.may_lag = self._paired = False
+        self._last_frame: Frame | None = None
+        self._last_sample = np.zeros((1, 1), np.float32)
         self.set_exposure(rig.exposure_ms)
 
     def set_exposure(self, exposure_ms: float) -> None:
@@ -41,23 +42,42 @@ class Camera:
     def snap(self) -> Frame:
         for _ in range(self._discard_frames):
             self._expose()
-        for _ in range(2):
+        if not self.may_lag:
             frame = self._expose()
             if not self.is_leftover(frame):
                 return frame
-        raise DeviceError(
-            "The camera keeps giving back its last frame. Check its cable and its trigger mode."
-        )
+        return self._snap_twice()
 
     def is_leftover(self, frame: Frame) -> bool:
         """Noise never repeats, so a frame equal to the last one was not exposed anew."""
-        sample = frame[:: len(frame) // 16 + 1, :: frame.shape[1] // 16 + 1].copy()
+        sample = frame[:: len(frame) // 16 + 1, :: frame.shape[1] // 16 + 1].astype(np.float32)
         last, self._last_sample = self._last_sample, sample
-        same_array, self._last_frame = frame is self._last_frame, frame
-        if same_array or self.noiseless or not np.array_equal(sample, last):
-            return same_array
-        # Black and saturated pixels have no noise.
-        return bool(np.count_nonzero((sample > sample.min()) & (sample < sample.max())) >= 32)
+        leftover, self._last_frame = frame is self._last_frame, frame
+        if not (leftover or self.noiseless) and np.array_equal(sample, last):
+            # Black and saturated pixels have no noise.
+            leftover = bool(((sample > sample.min()) & (sample < sample.max())).sum() >= 32)
+        self.may_lag |= leftover
+        return leftover
+
+    def _snap_twice(self) -> Frame:
+        """After a leftover the camera may run one frame behind, showing the place before.
+
+        So a spare frame is taken ahead of each, until one of them is seen to be up to date.
+        That can be judged only after such a pair, when it is known what the camera still holds.
+        """
+        before = self._last_sample if self._paired else None
+        self.is_leftover(self._expose())
+        spare = self._last_sample
+        frame = self._expose()
+        if self.is_leftover(frame):
+            raise DeviceError(
+                "The camera keeps giving back its last frame. Check its cable and its trigger mode."
+            )
+        now = self._last_sample
+        if before is not None:
+            self.may_lag = bool(np.abs(spare - now).mean() >= np.abs(before - now).mean() / 3)
+        self._paired = self.may_lag
+        return frame
 
     @contextmanager
     def sequence(self, count: int) -> Iterator[None]:

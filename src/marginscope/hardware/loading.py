@@ -8,7 +8,7 @@ from pathlib import Path
 from marginscope.errors import DeviceError
 from marginscope.hardware.adapters import adapter_folder
 from marginscope.hardware.configuration import CORE_ROLES, Configuration
-from marginscope.hardware.micromanager import DeviceType, UniMMCore, load_from_string
+from marginscope.hardware.micromanager import CMMCore, DeviceType, UniMMCore, load_from_string
 from marginscope.hardware.rig import Rig
 
 _SCREEN_LABEL = "ScreenSLM"
@@ -62,7 +62,10 @@ def new_core(rig: Rig, configuration: Configuration) -> UniMMCore:
     folder, problems = problems_before_loading(configuration, rig.mm_path)
     if problems:
         raise CannotStart(problems)
-    return UniMMCore(mm_path=folder and str(folder))
+    core = UniMMCore(mm_path=folder and str(folder))
+    # The core calls back from a thread of its own, which aborts Python if it does so during exit.
+    CMMCore.registerCallback(core, None)
+    return core
 
 
 def load_devices(core: UniMMCore, rig: Rig, configuration: Configuration) -> Roles:

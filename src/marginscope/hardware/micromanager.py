@@ -39,12 +39,14 @@ with _quiet_import():
     from pymmcore_plus import DeviceType
     from pymmcore_plus._discovery import PYMMCORE_DIV as DEVICE_INTERFACE
     from pymmcore_plus._discovery import discover_mm, get_device_interface_version
+    from pymmcore_plus._pymmcore import CMMCore
     from pymmcore_plus.experimental.unicore import SLMDevice, UniMMCore
     from pymmcore_plus.experimental.unicore.core._config import load_from_string
     from pymmcore_plus.experimental.unicore.core._unicore import AcquisitionThread
 
 __all__ = [
     "DEVICE_INTERFACE",
+    "CMMCore",
     "DeviceType",
     "SLMDevice",
     "UniMMCore",

@@ -258,6 +258,7 @@ class Microscope:
         """A frame for each phase, (N, H, W); only the first if ``worth_finishing`` declines it."""
         # Glass comes in runs, and a sequence cannot be stopped without wasting an exposure.
         triggered = self.triggered and not (self._declined and worth_finishing)
+        triggered &= not self._camera.may_lag
         take = self._acquire_triggered if triggered else self._acquire_by_snaps
         frames = self.run(partial(take, worth_finishing or (lambda frame: True)))
         self._declined = len(frames) == 1

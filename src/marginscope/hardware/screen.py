@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from typing import Any
 
 from marginscope.hardware.unconnected import GreySLM
 
@@ -19,7 +20,7 @@ class ScreenSLM(GreySLM):
         super().__init__()
         self.register_property("Screen", default_value="", is_pre_init=True)
         self._shape = (0, 0)
-        self._window: subprocess.Popen[bytes] | None = None
+        self._window: Any = None
 
     def initialize(self) -> None:
         module = "marginscope.hardware.screen_window"
@@ -45,7 +46,6 @@ class ScreenSLM(GreySLM):
 
     def display_image(self) -> None:
         """Returns once the image is painted. When it then lights the specimen is calibrated."""
-        assert self._window and self._window.stdin
         if self._loaded is not None:
             # A window that has given up has left its reason to be read.
             with suppress(OSError):
@@ -54,7 +54,6 @@ class ScreenSLM(GreySLM):
             self._answer()
 
     def _answer(self) -> str:
-        assert self._window and self._window.stdout
         kind, _, text = self._window.stdout.readline().decode().strip().partition(" ")
         if kind != "ok":
             raise RuntimeError(

@@ -19,7 +19,7 @@ class _Input(QObject):
     ended = Signal()
 
     def read(self, size: int) -> None:
-        # Unbuffered, because Python cannot exit while a thread holds the lock of sys.stdin.
+        # A reader of its own, because Python cannot exit while a thread holds that of sys.stdin.
         with open(sys.stdin.fileno(), "rb", closefd=False) as pipe:
             while len(pixels := pipe.read(size)) == size:
                 self.received.emit(pixels)
