@@ -1,4 +1,7 @@
-"""Find the stripes' wave vector in a tile."""
+"""Find the stripes in a tile's whole spectrum, where a sample of lines cannot.
+
+That is so for a speck of tissue, for sparse beads, and for stripes that the optics barely resolve.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,40 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginscope.sectioning.frames import require_finite
-from marginscope.sectioning.lines import Lines, sample_lines, strongest_frequency
 from marginscope.sectioning.mixing import Mixing
 
-FIRST_LINES = 32
+Crop = tuple[slice, slice]
 _CROP_PX = 512
+_AROUND_BINS = 10
+# Power over that of the bins around. Noise passes it in fewer than one image in 10,000.
+_SHARP = 25
 
 
 @dataclass(frozen=True, eq=False)
-class Crossing:
-    """Lines, and the strongest frequency along them in cycles a pixel."""
+class Carrier:
+    """``leaks`` and their ``errors`` are as in ``linefit.LineFit``."""
 
-    lines: Lines
-    phasor: NDArray[np.complex64]
-    mean: NDArray[np.float32]
-    frequency: float
-    prominence: float
-
-    @property
-    def cycles(self) -> float:
-        """How many stripes a line crosses; zero if the frequency does not stand out."""
-        chance = 1 + 9 / math.sqrt(len(self.mean))
-        return abs(self.frequency) * self.lines.length_px * (self.prominence > chance)
-
-
-def cross_stripes(frames: NDArray, mixing: Mixing, first_axis: int = 1) -> Crossing:
-    """Lines along whichever axis shows the stripes well."""
-    tried = []
-    for axis in (first_axis, 1 - first_axis):
-        lines = sample_lines(frames, axis, FIRST_LINES)
-        phasor, mean = lines.mixed(mixing)
-        tried.append(Crossing(lines, phasor, mean, *strongest_frequency(phasor, mean)))
-        if tried[-1].cycles >= 4:
-            break
-    return max(tried, key=lambda crossing: (crossing.cycles, crossing.lines.length_px))
+    wave_rc_per_px: tuple[float, float]
+    leaks: NDArray[np.complex128]
+    errors: NDArray[np.float64]
 
 
 def phasor_image(frames: NDArray, mixing: Mixing) -> NDArray[np.complex64]:
@@ -53,46 +38,69 @@ def phasor_image(frames: NDArray, mixing: Mixing) -> NDArray[np.complex64]:
     return phasor
 
 
-def busiest_crop(frames: NDArray) -> tuple[slice, slice] | None:
+def brightest_crop(frames: NDArray) -> Crop | None:
     """A window round the brightest part of the tile, or None if the tile is only noise."""
     height, width = frames.shape[1:]
-    step = max(min(height, width) // 64, 1)
+    if min(height, width) < 16:
+        return None
+    step = max(min(height, width) // 48, 1)
     # Each pixel is paired with the next: detail is shared between the two, noise is not.
     left, right = (frames[:, ::step, x : width - 1 + x : step].sum(0, np.float32) for x in (0, 1))
-    if left.size < 256:
+    both, noise = left + right, (left - right).std(dtype=np.float64)
+    require_finite(both)
+    if both.max() - both.mean() <= 5.5 * noise and both.std(dtype=np.float64) <= 1.1 * noise:
         return None
-    require_finite(left)
-    both, apart = left + right, left - right
-    if np.abs(both - both.mean()).max() <= 5.5 * apart.std() and both.std() <= 1.1 * apart.std():
-        return None
-    row, column = np.unravel_index(cv2.blur(both, (3, 3)).argmax(), both.shape)
-    top = int(np.clip(row * step - _CROP_PX // 2, 0, max(height - _CROP_PX, 0)))
-    start = int(np.clip(column * step - _CROP_PX // 2, 0, max(width - _CROP_PX, 0)))
+    centre = np.unravel_index(cv2.blur(both, (3, 3)).argmax(), both.shape)
+    top, start = (
+        min(max(int(at) * step - _CROP_PX // 2, 0), max(side - _CROP_PX, 0))
+        for at, side in zip(centre, (height, width), strict=True)
+    )
     return slice(top, top + _CROP_PX), slice(start, start + _CROP_PX)
 
 
-def faint_wave(phasor: NDArray, mean: NDArray) -> tuple[float, float] | None:
-    """The wave vector of stripes that lines miss: on a speck, on sparse beads, or near Nyquist.
-
-    Weighting the phasor by the specimen's own detail gathers the signal into one sharp peak.
-    """
-    detail = np.maximum(mean - np.float32(np.median(mean[::4, ::4])), 0)
-    if not detail.any():
+def find_carrier(frames: NDArray, mixing: Mixing, dark_counts: float) -> Carrier | None:
+    """Weighting the phasor by the specimen's own detail gathers the stripes into one peak."""
+    phasor = phasor_image(frames, mixing)
+    light = frames.mean(axis=0, dtype=np.float32) - np.float32(dark_counts)
+    require_finite(light)
+    detail = np.maximum(light - np.median(light[::8, ::8]), 0)
+    if not (detail.any() and phasor.any()):
         return None
-    phasor = phasor - phasor.mean() / np.abs(mean).mean() * mean
-    weighted = phasor * (detail / detail.max())
-    weighted /= max(np.abs(weighted).max(), 1e-30)
-    spectrum = cv2.dft(weighted.view(np.float32).reshape(*mean.shape, 2))
-    power = spectrum[..., 0] ** 2 + spectrum[..., 1] ** 2
-    around = cv2.blur(np.pad(power, 10, mode="wrap"), (21, 21))[10:-10, 10:-10]
+    flicker, flicker_error = _flicker(phasor, light)
+    weighted = (phasor - np.complex64(flicker) * light) * (detail / detail.max())
+    pairs = (weighted / np.abs(phasor).max()).view(np.float32).reshape(*light.shape, 2)
+    spectrum = cv2.dft(pairs).view(np.complex64)[..., 0]
+    power = spectrum.real**2 + spectrum.imag**2
+    edge = _AROUND_BINS
+    around = cv2.blur(np.pad(power, edge, "wrap"), (2 * edge + 1,) * 2)[edge:-edge, edge:-edge]
     # Rounding errors have peaks too, in parts of the spectrum that hold nothing else.
     sharpness = power / (around + 1e-6 * power.max() + 1e-30)
-    strongest = np.unravel_index(power.argmax(), power.shape)
-    peak = np.unravel_index(sharpness.argmax(), power.shape)
-    if sharpness[strongest] > 25 or sharpness[peak] <= 25:
-        peak = strongest
-    wave = [(index / size + 0.5) % 1 - 0.5 for index, size in zip(peak, power.shape, strict=True)]
-    # A lone speck has a broad peak, which counts if it has no twin at the opposite frequency.
-    lone = around[peak] > 20 * around[-peak[0], -peak[1]]
-    cycles = math.hypot(wave[0] * mean.shape[0], wave[1] * mean.shape[1])
-    return (wave[0], wave[1]) if (sharpness[peak] > 25 or lone) and cycles >= 2 else None
+    row, column = np.unravel_index(np.argmax(power * (sharpness > _SHARP)), power.shape)
+    if sharpness[row, column] <= _SHARP:
+        # A lone speck has a broad peak, which counts if it has no twin at the opposite frequency.
+        row, column = np.unravel_index(power.argmax(), power.shape)
+        if around[row, column] <= 20 * around[-row, -column]:
+            return None
+    cycles = [(at + side // 2) % side - side // 2 for at, side in zip((row, column), power.shape)]
+    if math.hypot(*cycles) < 2:
+        return None
+    peak = complex(spectrum[row, column])
+    steps = spectrum[-row, -column] / peak.conjugate()
+    steps_error = math.sqrt(max(around[-row, -column], 0)) / abs(peak)
+    wave = float(cycles[0] / power.shape[0]), float(cycles[1] / power.shape[1])
+    leaks = np.array([flicker - steps * flicker.conjugate(), 0, steps])
+    return Carrier(wave, leaks, np.array([flicker_error, flicker_error, steps_error]))
+
+
+def _flicker(phasor: NDArray, light: NDArray) -> tuple[complex, float]:
+    """The phasor's mean over the light's, and how much the frequencies beside zero hold."""
+    taper = np.outer(*(np.hanning(side + 2)[1:-1].astype(np.float32) for side in light.shape))
+    down, along = (
+        np.exp(math.tau * 1j / side * np.outer(np.arange(-4, 5), np.arange(side)))
+        for side in light.shape
+    )
+    low = down.astype(np.complex64) @ (phasor * taper) @ along.T.astype(np.complex64)
+    low /= np.vdot(np.abs(light), taper) + 1e-30
+    flicker = complex(low[4, 4])
+    low[3:6, 3:6] = 0
+    return flicker, math.sqrt(np.vdot(low, low).real / 72)

@@ -37,21 +37,24 @@ def spot_size_um(detail: Detail, tissue: Mask, grid: Grid) -> Map:
     """
     span = grid.span(_WINDOW_UM)
     noise = pooled(detail.band_noise * tissue, span)
-    fine, middle = (pooled(band * tissue, span) - noise for band in detail.bands[:2])
+    fine, middle, coarse = (pooled(band * tissue, span) - noise for band in detail.bands)
     level = pooled(np.abs(detail.level) * tissue, span)
-    shown = (middle > 1.5 * noise) & (middle > (0.04 * level) ** 2) & (level > 0)
-    ratio = middle / np.maximum(np.maximum(fine, 0) + 0.04 * noise, 1e-300)
+    floor = np.maximum(1.2 * noise, (0.04 * level) ** 2) + 1e-100
+    by_fine = _spot_size(middle / (np.maximum(fine, 0) + 0.03 * noise + 1e-100), 1, grid)
+    by_coarse = _spot_size(coarse / (np.maximum(middle, 0) + 0.15 * noise + 1e-100), 2, grid)
+    # Where noise drowns the finest band the next pair decides, though large nuclei sway it more.
+    drowned = (fine < 0.5 * noise) & (coarse > 2 * floor)
+    return np.maximum(by_fine * (middle > floor), by_coarse * drowned)
+
+
+def _spot_size(ratio: Map, lag: int, grid: Grid) -> Map:
+    """Invert, for Gaussian spots, the Laplacian's power at twice the ``lag`` over that at it."""
     sizes_um = np.linspace(1, 8, 29)
-    ratios = _spot_ratio(sizes_um, grid)
-    return np.where(shown, np.interp(ratio, ratios, sizes_um), 0)
-
-
-def _spot_ratio(sizes_um: NDArray, grid: Grid) -> NDArray:
-    """The Laplacian's power at two bins over that at one, for Gaussian spots."""
     step_um = grid.step_px * grid.pixel_size_um
-    variance = sizes_um**2 + (step_um**2 - grid.pixel_size_um**2) / 12
-    fine, middle = (np.exp(-((lag * step_um) ** 2) / (4 * variance)) for lag in (1, 2))
-    return (5 - 8 * middle + 2 * middle**2 + middle**4) / (5 - 8 * fine + 2 * fine**2 + fine**4)
+    variance = sizes_um**2 + max(step_um**2 - grid.pixel_size_um**2, 0) / 12
+    near = np.exp(-((lag * step_um) ** 2) / (4 * variance))
+    power, wider = (5 - 8 * alike + 2 * alike**2 + alike**4 for alike in (near, near**4))
+    return np.interp(ratio, wider / power, sizes_um)
 
 
 def blurred(spot_um: Map, detail: Detail, tissue: Mask, known_optics: bool, grid: Grid) -> Mask:

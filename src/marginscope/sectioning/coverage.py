@@ -48,7 +48,9 @@ def textured(detail: Detail, least_variance: Map | float, grid: Grid) -> Mask:
     noise = np.maximum(pooled(detail.band_noise, 3), least_variance * 20 / grid.step_px**2)
     trace = 0.03 * (quantile(detail.peak, 0.98) - detail.valley.min())
     rounding = 1e-5 * np.abs(detail.level)
-    return detail.bands[1] > np.maximum(3.5 * noise, np.maximum(trace, rounding) ** 2)
+    ratio = detail.bands[1] / (np.maximum(noise, np.maximum(trace, rounding) ** 2 / 3.5) + 1e-100)
+    # Faint detail counts where it is widespread. The cap keeps a bright edge from spreading.
+    return (ratio > 3.5) | ((ratio > 1.5) & (pooled(np.minimum(ratio, 2.5), 5) > 1.7))
 
 
 def modulated(

@@ -57,7 +57,7 @@ def demodulate(
             "Calibrate with the number of phases that is scanned."
         )
     found = find_correction(stack, pattern, sensor)
-    section, widefield = mix(stack, found.mixing, found.noise)
+    section, widefield = mix(stack, found.mixing, found.noise if found.noise_is_sure else Noise())
     return Section(section, widefield, found.pattern, found.mixing, found.noise)
 
 

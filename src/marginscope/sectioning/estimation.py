@@ -29,7 +29,7 @@ def estimate_pattern(
     stack = as_frames(frames, least=3)
     expected = near if near and len(near.phases_rad) == len(stack) else None
     found = find_correction(stack, expected, sensor, thorough=True)
-    if found.pattern is None or not found.steps:
+    if found.pattern is None or not found.stepped:
         return None
     wave, total = _refine(phasor_image(stack, found.mixing), found.pattern.wave_rc_per_px)
     phases = np.array(found.pattern.phases_rad) - found.origin_rad + cmath.phase(total)

@@ -14,10 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginscope.kernels import kernel
+from marginscope.sectioning.lines import Lines, flicker_leak
 
 # Each leak is complex, so two unknowns. The offset is the camera's dark level times the flicker.
-FLICKER, STEPS = slice(0, 4), slice(4, 6)
 _UNKNOWNS = 6
+_IS_FLICKER = np.array([1.0, 1, 1, 1, 0, 0])
+_IS_OFFSET = np.array([0.0, 0, 1, 1, 0, 0])
+# Each line has its own phase and frequency.
+_OWN = 2
 _LANES = 16
 
 
@@ -26,9 +30,9 @@ class LineFit:
     """The sound phasor is ``z - leaks[0] * mean - leaks[1] - leaks[2] * conj(z)``.
 
     ``stripes`` and ``errors`` hold, for the flicker and for the steps, the root mean square of the
-    correction and of its uncertainty, over that of the amplitude. ``misfit`` is the power left
-    across the stripes' phase over that along it. ``carriers`` has each line's phase at its first
-    pixel, its phase advance a pixel, and its summed amplitude (zero if it shows no stripes).
+    correction and of its uncertainty, over that of the amplitude. ``misfit`` is the power, other
+    than noise, that is left ``across`` the stripes' phase, over that along it. ``carriers`` holds
+    each line's first phase, its advance a pixel, and its summed amplitude (zero without stripes).
     """
 
     leaks: NDArray[np.complex128]
@@ -38,51 +42,61 @@ class LineFit:
     carriers: NDArray[np.float64]
     across: NDArray[np.float32]
 
+    @property
+    def frequency(self) -> float:
+        """In cycles a pixel along the lines."""
+        weights = self.carriers[:, 2] ** 2
+        return float(self.carriers[:, 1] @ weights / weights.sum()) / math.tau
+
 
 def fit_lines(
-    phasor: NDArray, mean: NDArray, usable: NDArray, frequency: float, leaks: NDArray, dark: float
+    lines: Lines,
+    frequency: float,
+    dark_counts: float | None,
+    leaks: NDArray | None = None,
+    iterate: bool = True,
 ) -> LineFit:
-    """Refine ``leaks``. ``dark`` is how far the dark level may be from zero, in the mean's units."""
-    carriers = np.zeros((len(mean), 3))
+    """Refine ``leaks``. Without ``iterate``, only what lies across the stripes' phase is found."""
+    light = lines.mean - np.float32(dark_counts or 0)
+    flicker, level = flicker_leak(lines.phasor, light)
+    leaks = np.array([flicker, 0, 0]) if leaks is None else leaks
+    # On an even specimen an offset cannot be told from flicker, so it is expected to be small.
+    offset = level * (0.015 if dark_counts is None else 1e-4)
+    carriers = np.zeros((len(light), 3))
     carriers[:, 1] = math.tau * frequency
-    across = np.empty_like(mean)
+    across = np.empty_like(light)
     for _ in range(6):
-        moments, along_power, across_power, pixels = _moments(
-            phasor, mean, usable, leaks, carriers, across
+        moments, along, misfit, variance = _moments(
+            lines.phasor, light, lines.usable, leaks, carriers, across
         )
-        if not along_power > 0:
+        if not (iterate and along > 0):
             return LineFit(leaks, (0.0, 0.0), (math.inf, math.inf), math.inf, carriers, across)
-        previous = leaks
-        # The floor keeps noise-free frames, where some leaks look alike, from being singular.
-        variance = max(across_power, 1e-6 * along_power) / pixels
-        leaks, stripes, errors, moved = _solve(moments, variance, along_power, dark, previous)
-        if moved < max(math.hypot(*errors) * 3, 2e-4):
+        leaks, stripes, errors, moved = _solve(moments / along, variance / along, offset, leaks)
+        # A step leaves an error of about its own square.
+        if moved < 0.08 and moved**2 < max(math.hypot(*errors), 1e-6) / 2:
             break
-    return LineFit(leaks, stripes, errors, across_power / along_power, carriers, across)
+    return LineFit(leaks, stripes, errors, misfit / along, carriers, across)
 
 
 def _solve(
-    moments: NDArray, variance: float, along_power: float, dark: float, previous: NDArray
+    moments: NDArray, variance: float, offset: float, previous: NDArray
 ) -> tuple[NDArray, tuple[float, float], tuple[float, float], float]:
+    """The leaks, their sizes and errors, and how far they moved. Powers are over the signal's."""
     total = moments.sum(axis=0)
-    normal = total[:, :_UNKNOWNS]
-    # On an even specimen an offset cannot be told from flicker; a few per cent of the dark level
-    # is what it is expected to be.
-    prior = np.diag([0, 0, 1, 1, 0, 0]) * (variance / (0.05 * dark) ** 2)
-    inverse = np.linalg.inv(normal + prior + np.diag(np.abs(normal.diagonal()) * 1e-9 + 1e-300))
-    solution = inverse @ total[:, _UNKNOWNS]
+    normal = total[:, :-1]
+    ridge = _IS_OFFSET * (variance / offset**2) + np.abs(normal.diagonal()) * 1e-9 + 1e-100
+    inverse = np.linalg.inv(normal + np.diag(ridge))
+    solution = inverse @ total[:, -1]
     # Lines are independent, pixels are not: the lines' disagreement shows errors of the model.
-    pulls = (moments[:, :, _UNKNOWNS] - moments[:, :, :_UNKNOWNS] @ solution) @ inverse.T
-    scatter, counted = pulls.T @ pulls, variance * inverse
-
-    def size(outer: NDArray, part: slice = slice(None)) -> float:
-        return math.sqrt(abs(np.vdot(normal[part, part], outer[part, part])) / along_power)
-
+    pulls = (moments[:, :, -1] - moments[:, :, :-1] @ solution) @ inverse.T
     step = solution - previous.view(np.float64)
-    outer = solution[:, None] * solution
-    flicker, steps = (max(size(scatter, part), size(counted, part)) for part in (FLICKER, STEPS))
-    stripes = size(outer, FLICKER), size(outer, STEPS)
-    return solution.view(np.complex128), stripes, (flicker, steps), size(step[:, None] * step)
+    squares = np.array([solution[:, None] * solution, pulls.T @ pulls, variance * inverse]) * normal
+    flicker, steps = (
+        np.sqrt(np.abs(squares @ part @ part)).tolist() for part in (_IS_FLICKER, 1 - _IS_FLICKER)
+    )
+    errors = max(flicker[1:]), max(steps[1:])
+    moved = math.sqrt(abs(step @ normal @ step))
+    return solution.view(np.complex128), (flicker[0], steps[0]), errors, moved
 
 
 @kernel(fastmath=True)
@@ -94,16 +108,19 @@ def _moments(
     carriers: NDArray,
     across: NDArray,
 ) -> tuple[NDArray, float, float, float]:
-    """Each line's normal equations. Updates ``carriers`` and the residual, ``across``."""
+    """Each line's normal equations, the signal's and the misfit's power, and a pixel's variance.
+
+    Updates ``carriers`` and ``across``.
+    """
     lines, length = mean.shape
     moments = np.zeros((lines, _UNKNOWNS, _UNKNOWNS + 1))
     work = np.zeros((5, length), np.float32)
     real, imaginary, cos, sin, along = work[0], work[1], work[2], work[3], work[4]
-    terms = np.zeros((_UNKNOWNS + 3, length), np.float32)
-    probes = np.zeros((_UNKNOWNS + 2, length), np.float32)
+    terms = np.zeros((_UNKNOWNS + 1 + _OWN, length), np.float32)
+    probes = np.zeros((_UNKNOWNS + _OWN, length), np.float32)
     flicker, offset = np.complex64(leaks[0]), np.complex64(leaks[1])
     steps = np.complex64(leaks[2])
-    along_power = across_power = pixels = 0.0
+    along_power = across_power = misfit = pixels = 0.0
     for line in range(lines):
         raw, level, keep, rest = phasor[line], mean[line], usable[line], across[line]
         for x in range(length):
@@ -120,12 +137,18 @@ def _moments(
         if carriers[line, 2] ** 2 <= 16 * noise:
             carriers[line, 2] = 0
             continue
-        _fill_terms(raw, level, keep, cos, sin, along, terms, probes)
+        shared = rough = np.float32(0)
+        for x in range(length - 1):
+            shared += rest[x] * rest[x + 1]
+            rough += (level[x] - level[x + 1]) ** 2
+        misfit += shared
+        _fill_terms(raw, level, keep, cos, sin, along, rough > 8 * noise, terms, probes)
         _reduce(probes, terms, moments[line])
         along_power += signal
         across_power += noise
         pixels += kept
-    return moments, along_power, across_power, pixels
+    # The floor keeps noise-free frames, where some leaks look alike, from being singular.
+    return moments, along_power, abs(misfit), max(across_power, 1e-6 * along_power) / max(pixels, 1)
 
 
 @kernel(fastmath=True)
@@ -174,13 +197,15 @@ def _fill_terms(
     cos: NDArray,
     sin: NDArray,
     along: NDArray,
+    detailed: bool,
     terms: NDArray,
     probes: NDArray,
 ) -> None:
-    """The leaks' terms, the target, and the line's own two terms; and a probe for each term.
+    """The leaks' terms, the target, and the line's own terms; and a probe for each term.
 
     A probe is its term rebuilt from the neighbouring pixels (an instrumental variable). Ordinary
     least squares would correlate a pixel's noise with itself, and fall short of the true leak.
+    A ``detailed`` line's light varies far more than its noise, so it is its own best probe.
     """
     # One output a loop, or the compiler gives up proving that the rows do not overlap.
     inner = len(cos) - 2
@@ -193,7 +218,8 @@ def _fill_terms(
         for x in range(inner + 2):
             terms[part, x] = wave[x] * level[x]
         for x in range(inner):
-            probes[part, x + 1] = wave[x + 1] * (level[x] + level[x + 2]) * np.float32(0.5)
+            beside = (level[x] + level[x + 2]) * np.float32(0.5)
+            probes[part, x + 1] = wave[x + 1] * (level[x + 1] if detailed else beside)
         for x in range(inner + 2):
             probes[2 + part, x] = wave[x]
     minus_sin, plus_cos = terms[2], terms[3]
@@ -217,18 +243,21 @@ def _fill_terms(
 
 @kernel(fastmath=True)
 def _reduce(probes: NDArray, terms: NDArray, out: NDArray) -> None:
-    """Probes times terms, with the line's own phase and frequency eliminated."""
+    """Probes times terms, with the line's own unknowns eliminated."""
     table = np.empty((len(probes), len(terms)))
-    for row in range(len(probes)):
+    for row in range(0, len(probes), 2):
+        upper, lower = probes[row], probes[row + 1]
         for column in range(0, len(terms), 3):
-            one = two = three = np.float32(0)
-            for x in range(probes.shape[1]):
-                one += probes[row, x] * terms[column, x]
-                two += probes[row, x] * terms[column + 1, x]
-                three += probes[row, x] * terms[column + 2, x]
-            table[row, column], table[row, column + 1], table[row, column + 2] = one, two, three
-    for pivot in range(_UNKNOWNS, _UNKNOWNS + 2):
-        least = abs(table[_UNKNOWNS, _UNKNOWNS + 1]) + 1e-300
+            first, second, third = terms[column], terms[column + 1], terms[column + 2]
+            a = b = c = d = e = f = np.float32(0)
+            for x in range(len(upper)):
+                a, b, c = a + first[x] * upper[x], b + second[x] * upper[x], c + third[x] * upper[x]
+                d, e, f = d + first[x] * lower[x], e + second[x] * lower[x], f + third[x] * lower[x]
+            table[row, column], table[row, column + 1], table[row, column + 2] = a, b, c
+            table[row + 1, column], table[row + 1, column + 1], table[row + 1, column + 2] = d, e, f
+    # The floor keeps a line with a single nucleus from having a zero pivot.
+    least = abs(table[_UNKNOWNS, _UNKNOWNS + 1]) + 1e-100
+    for pivot in range(_UNKNOWNS, _UNKNOWNS + _OWN):
         size = max(table[pivot, pivot + 1], least)
         for row in range(len(probes)):
             if row != pivot:

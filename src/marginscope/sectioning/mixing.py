@@ -85,16 +85,15 @@ def _mix(
         for row in range(height):
             _mix_row(frames, row, table, parts, section[row], widefield[row], True)
         return
-    # Three rows of power stay in the cache, each with its end pixels repeated.
-    power = np.empty((3, width + 2), np.float32)
-    for row in range(height + 1):
-        if row < height:
-            line = power[row % 3]
-            _mix_row(frames, row, table, parts, line[1:-1], widefield[row], False)
-            line[0], line[-1] = line[1], line[-2]
-        if row:
-            above, below = power[max(row - 2, 0) % 3], power[min(row, height - 1) % 3]
-            _unbias(above, power[(row - 1) % 3], below, widefield[row - 1], floor, section[row - 1])
+    # The last five rows of power stay in the cache. The first and last rows stand in beyond.
+    power, columns = np.empty((5, width), np.float32), np.empty(width + 4, np.float32)
+    for row in range(-2, height + 2):
+        source = min(max(row, 0), height - 1)
+        _mix_row(frames, source, table, parts, power[row % 5], widefield[source], False)
+        if row >= 2:
+            _unbias(
+                power, power[(row - 2) % 5], columns, widefield[row - 2], floor, section[row - 2]
+            )
 
 
 @kernel(fastmath=_FAST)
@@ -140,18 +139,22 @@ def _mix_row(
 
 @kernel(fastmath=_FAST)
 def _unbias(
-    above: NDArray, power: NDArray, below: NDArray, mean: NDArray, floor: NDArray, out: NDArray
+    rows: NDArray, power: NDArray, columns: NDArray, mean: NDArray, floor: NDArray, out: NDArray
 ) -> None:
-    """Scale each magnitude by how much of its 3 x 3 neighbourhood's power is noise.
+    """Scale each magnitude by how much of its 5 x 5 neighbourhood's power is noise.
 
     Subtracting noise pixel by pixel would leave isolated peaks on black, which look like nuclei.
+    The linear term is exact for strong signals; the square takes over where there is none.
     """
-    slope, intercept, least = 9 * floor[0], 9 * floor[1], 9 * floor[2]
-    slope, intercept, least = np.float32(slope), np.float32(intercept), np.float32(least)
     for x in range(len(out)):
-        near = above[x] + above[x + 1] + above[x + 2] + below[x] + below[x + 1] + below[x + 2]
-        near += power[x] + power[x + 1] + power[x + 2]
+        columns[x + 2] = rows[0, x] + rows[1, x] + rows[2, x] + rows[3, x] + rows[4, x]
+    columns[0] = columns[1] = columns[2]
+    columns[-1] = columns[-2] = columns[-3]
+    pixels = np.float32(25)
+    slope, intercept, least = pixels * floor[0], pixels * floor[1], pixels * floor[2]
+    for x in range(len(out)):
+        near = columns[x] + columns[x + 1] + columns[x + 2] + columns[x + 3] + columns[x + 4]
         noise = max(slope * mean[x] + intercept, least)
         share = noise / max(near, noise)
         gain = np.float32(1) - share * (np.float32(0.25) + np.float32(0.5) * share)
-        out[x] = np.sqrt(power[x + 1]) * gain
+        out[x] = np.sqrt(power[x]) * gain

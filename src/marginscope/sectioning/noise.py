@@ -39,6 +39,12 @@ def line_noise(counts: NDArray, residual: NDArray, residual_gain: float, frame_c
     return Noise(*_fit_roughness(counts, residual, 1 / residual_gain, float(frame_count)))
 
 
+def is_white(values: NDArray) -> bool:
+    """Whether most lines (line, pixel) look like noise, with neighbouring pixels unrelated."""
+    shared = np.abs(np.vecdot(values[:, 1:], values[:, :-1]))
+    return bool(np.mean(shared < 0.25 * np.vecdot(values, values).real) > 0.5)
+
+
 @kernel(fastmath=True)
 def _fit_roughness(
     counts: NDArray, residual: NDArray, residual_weight: float, counts_weight: float

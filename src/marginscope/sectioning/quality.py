@@ -141,12 +141,11 @@ def _inspect_frames(tile: _Tile) -> NDArray[np.uint8]:
 
     modulation = measure_modulation(tile.frames, mixing, math.tau * seen.wave_rc_per_px[1], grid)
     lopsided = stepping.lopsidedness(modulation, variance, mixing.weights)
-    tile.figures.update(period_px=seen.period_px, modulation=seen.modulation or 0.0)
-    tile.figures.update(frame_mismatch=lopsided)
+    depth = math.sqrt(np.abs(modulation.steady).sum() / np.square(light.level - light.zero).sum())
+    tile.figures.update(period_px=seen.period_px, modulation=depth, frame_mismatch=lopsided)
     if stepping.is_lopsided(lopsided) or stepping.steps_differ(seen, tile.pattern):
         # Flicker on a frozen pattern looks like a repeated phase, but is far weaker.
-        frozen = (seen.modulation or 0) < 0.01
-        return _all_but_glass(tile, Status.UNPATTERNED if frozen else Status.PHASE_ERROR)
+        return _all_but_glass(tile, Status.UNPATTERNED if depth < 0.01 else Status.PHASE_ERROR)
 
     variance = variance * mixing.noise_gain
     detail = measure_detail(section.section, grid)
