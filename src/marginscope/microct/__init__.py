@@ -1,0 +1,1 @@
+"""Segment and measure bone, vessels and metastases in micro-CT. Arrays are indexed (z, y, x)."""
