@@ -93,7 +93,8 @@ def _largest_distinct_area(size: int, min_diversity: float) -> int:
     if min_diversity >= 1:  # VLFeat reads this as "do not look for duplicates".
         return size - 1
     limit, whole = np.float32(min_diversity), np.float32(size)
-    return bisect_left(range(size), True, key=lambda a: np.float32(size - a) / whole < limit) - 1
+    least_rest = bisect_left(range(size), limit, key=lambda rest: np.float32(rest) / whole)
+    return size - max(least_rest, 1)
 
 
 def _needs(size: int, delta: int, least: int, most: int, limit: float) -> Needs:

@@ -12,25 +12,29 @@ from marginscope.kernels import kernel
 
 
 class Rules(NamedTuple):
+    """Shares are of a bright nucleus's height, unless said otherwise."""
+
     neck_weight: float = 12.0  # how much more an upward curve counts than a downward one
-    ridge_share: float = 0.06  # a curve this much weaker than the one across it counts as upward
+    ridge_share: float = 0.06  # a curve below this share of the one across it counts as upward
     height_weight: float = 0.055  # lets the flat top of a large nucleus count as domed
     mid_grey_noise: float = 2.0  # the doming that maps to mid-grey, in standard deviations...
     mid_grey_share: float = 0.05  # ...and in heights of a bright nucleus
     least_signal_to_noise: float = 9.0
-    least_share: float = 0.09  # of a bright nucleus's height
+    least_share: float = 0.09
     least_contrast: float = 0.02  # of the local brightness
     faint_share: float = 0.18  # below this, a membrane could be as bright
-    faint_relief: float = 0.65  # how uneven the flattest line through a faint one must be...
-    bright_relief: float = 0.15  # ...and through any other, as shares of its height
-    outline_share: float = 0.45
+    membrane_relief: float = 0.65  # how much of its height a membrane may vary by along its length
+    ridge_relief: float = 0.4  # the same for a bright fibre or stripe
+    outline_share: float = 0.45  # of the nucleus's own height
 
 
-_LINES = 12
+_LINES, _POINTS = 24, 4
 
 
 @kernel(inline="always")
-def _least_height(surface: float, noise: float, bright: float, rules: Rules) -> np.float32:
+def _least_height(
+    surface: np.float32, noise: np.float32, bright: float, rules: Rules
+) -> np.float32:
     return max(
         np.float32(rules.least_signal_to_noise) * noise,
         np.float32(rules.least_share * bright),
@@ -98,29 +102,53 @@ def judge_cores(
         noise = np.float32(noise_gain * np.sqrt(max(variance[row, column], 0)))
         if rise <= _least_height(flat[at], noise, bright, rules):
             continue
-        flattest = np.float32(np.inf)
-        for line in range(_LINES):
-            change = np.float32(0)
-            for point in range(4):
-                change = max(change, abs(flat[at + steps[line, point]] - flat[at]))
-            flattest = min(flattest, change)
+        # A crowd of nuclei is often level over a short line by chance, but not over a long one.
+        if _on_level_line(flat, at, steps, _POINTS, rules.ridge_relief * rise):
+            continue
         faint = rise < rules.faint_share * bright
-        if flattest > rise * (rules.faint_relief if faint else rules.bright_relief):
-            outline[core] = rules.outline_share * rise
+        if faint and _on_level_line(flat, at, steps, _POINTS // 2, rules.membrane_relief * rise):
+            continue
+        outline[core] = rules.outline_share * rise
     return outline
+
+
+@kernel()
+def _on_level_line(
+    surface: np.ndarray, at: int, steps: np.ndarray, points: int, tolerance: float
+) -> bool:
+    """Whether the surface keeps its level for `points` points either way along any line."""
+    level, last = surface[at], surface.size - 1
+    for line in range(_LINES):
+        for point in range(points - 1, -1, -1):
+            ahead = surface[np.uint64(min(at + steps[line, point], last))]
+            behind = surface[np.uint64(max(at - steps[line, point], 0))]
+            if max(abs(ahead - level), abs(behind - level)) > tolerance:
+                break
+        else:
+            return True
+    return False
 
 
 @kernel()
 def _find_summits(cores: np.ndarray, grey: np.ndarray) -> np.ndarray:
     """The flat index of each core's most domed pixel."""
-    owners, levels = cores.ravel(), grey.ravel()
     count = 0
-    for i in range(owners.size):
-        count = max(count, owners[i])
+    for owner in cores.ravel():
+        count = max(count, owner)
     best = np.zeros(count + 1, np.int64)
-    for i in range(owners.size):
-        if owners[i]:
-            best[owners[i]] = max(best[owners[i]], np.int64(levels[i]) << 32 | i)
+    rows, columns = cores.shape
+    inside = np.empty(columns + 1, np.uint32)
+    for row in range(rows):
+        owners, levels = cores[row], grey[row]
+        # Listing the cores' pixels without a branch is faster than testing each in turn.
+        n = np.uint64(0)
+        for i in range(columns):
+            inside[n] = i
+            n += np.uint64(owners[i] != 0)
+        for j in range(n):
+            column = inside[j]
+            at = np.uint32(owners[column])
+            best[at] = max(best[at], np.int64(levels[column]) << 32 | row * columns + column)
     for core in range(count + 1):
         best[core] &= 0xFFFFFFFF
     return best
@@ -128,13 +156,14 @@ def _find_summits(cores: np.ndarray, grey: np.ndarray) -> np.ndarray:
 
 @kernel()
 def _line_steps(reach: int, stride: int) -> np.ndarray:
-    """Flat offsets to four points on each of a fan of lines through a pixel."""
-    steps = np.empty((_LINES, 4), np.int64)
+    """Flat offsets, none negative, to points along a fan of lines out to twice `reach`."""
+    steps = np.empty((_LINES, _POINTS), np.int64)
     for line in range(_LINES):
         angle = np.pi * line / _LINES
-        for point, share in enumerate((-1.0, -0.5, 0.5, 1.0)):
-            down, across = share * reach * np.sin(angle), share * reach * np.cos(angle)
-            steps[line, point] = round(down) * stride + round(across)
+        for point in range(_POINTS):
+            length = 2 * reach * (point + 1) / _POINTS
+            down, across = round(length * np.sin(angle)), round(length * np.cos(angle))
+            steps[line, point] = abs(down * stride + across)
     return steps
 
 
@@ -151,18 +180,21 @@ def grow_cores(
             numbers[core] = count
     rows, columns = cores.shape
     margin = (height.shape[0] - rows) // 2
-    line = np.zeros(columns + 2, np.int32)
+    line, nearest = np.zeros((2, columns + 2), np.uint32)
+    needed = np.empty(columns, np.float32)
     for row in range(rows):
         above, here, below = cores[max(row - 1, 0)], cores[row], cores[min(row + 1, rows - 1)]
         out, rise = labels[row], height[row + margin, margin:]
         for i in range(columns):
             line[i + 1] = here[i]
         for i in range(columns):
-            up, down, left, own, right = above[i], below[i], line[i], line[i + 1], line[i + 2]
-            beside, beyond = left if left != 0 else right, up if up != 0 else down
-            near = beside if beside != 0 else beyond
-            out[i] = own if own != 0 else near
+            up, down = np.uint32(above[i]), np.uint32(below[i])
+            left, own, right = line[i], line[i + 1], line[i + 2]
+            near = up | down * (up == 0)
+            near = right | near * (right == 0)
+            near = left | near * (left == 0)
+            nearest[i] = own | near * (own == 0)
         for i in range(columns):
-            owner = np.uint32(out[i])
-            if owner != 0:
-                out[i] = numbers[owner] * ((here[i] != 0) | (rise[i] >= outline[owner]))
+            out[i], needed[i] = numbers[nearest[i]], outline[nearest[i]]
+        for i in range(columns):
+            out[i] *= (here[i] != 0) | (rise[i] >= needed[i])

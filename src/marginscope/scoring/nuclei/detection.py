@@ -12,12 +12,13 @@ from marginscope.scoring.mser.scratch import scratch
 from marginscope.scoring.nuclei.cores import Rules, grow_cores, judge_cores, map_doming
 from marginscope.scoring.nuclei.relief import WIDEST_UM, measure_relief
 
-COARSEST_PIXEL_UM = 5.0
+_COARSEST_PIXEL_UM = 5.0
 _FINEST_PIXEL_UM = 0.01
 # Finer pixels are binned, by a whole number so that their noise stays independent.
 _BINNED_UP_TO_UM = 1.8
 # The rules weigh curvature against height as both come out at this pixel size.
 _RULES_PIXEL_UM = 1.5
+_LARGEST_VALUE = 1e15
 _RULES = Rules()
 _DELTA = 15
 _LEAST_CORE_UM2 = 4.5
@@ -80,16 +81,20 @@ def _checked_section(section: np.ndarray) -> np.ndarray:
             f"of {image.dtype} with shape {image.shape}. Pass one channel of one section."
         )
     image = np.ascontiguousarray(image, np.float32)
-    if not np.isfinite(image).all():
+    peak = max(-image.min(initial=0), image.max(initial=0))
+    if not np.isfinite(peak):
         raise InputError("The section holds NaN or infinite values. Crop them or set them to 0.")
+    # The noise is found from squares, which single precision must be able to hold.
+    if peak and not 1 / _LARGEST_VALUE < peak < _LARGEST_VALUE:
+        raise InputError(f"The section's values reach {peak:.0e}. Multiply them to be nearer 1.")
     return image
 
 
 def _check_settings(pixel_size_um: float, scale: float | None) -> None:
     is_number = isinstance(pixel_size_um, Real)
-    if not (is_number and _FINEST_PIXEL_UM <= pixel_size_um <= COARSEST_PIXEL_UM):
+    if not (is_number and _FINEST_PIXEL_UM <= pixel_size_um <= _COARSEST_PIXEL_UM):
         raise InputError(
-            f"Nuclei can be told apart in pixels of {_FINEST_PIXEL_UM} to {COARSEST_PIXEL_UM:g} "
+            f"Nuclei can be told apart in pixels of {_FINEST_PIXEL_UM} to {_COARSEST_PIXEL_UM:g} "
             f"µm, not {pixel_size_um!r}. Check the pixel size and its unit."
         )
     if scale is not None and not (isinstance(scale, Real) and 0 < scale < math.inf):

@@ -11,7 +11,7 @@ from marginscope.scoring.mser.scratch import scratch
 # A Gaussian with a flattened passband keeps the dip between two nuclei for little more noise.
 _SMOOTHING_UM = 2.4
 _FLATTENING = 0.65
-_LEAST_SMOOTHING_PX = 1.0
+_LEAST_SMOOTHING_PX = 0.85
 # What is wider than the largest nucleus is ground.
 WIDEST_UM = 22.5
 _BRIGHT_QUANTILE = 0.999
@@ -48,7 +48,7 @@ def measure_relief(image: np.ndarray, pixel_size_um: float) -> Relief:
     filtered, variance = scratch("noise", (2, *image.shape), np.float32)
 
     taps = _smoothing_taps(max(_SMOOTHING_UM / pixel_size_um, _LEAST_SMOOTHING_PX))
-    cv2.sepFilter2D(image, -1, taps, taps, filtered, borderType=cv2.BORDER_REFLECT)
+    cv2.sepFilter2D(image, -1, taps, taps, filtered)
     # A mirrored edge would fold a slanting fibre into a wedge, which looks like a nucleus.
     cv2.copyMakeBorder(filtered, margin, margin, margin, margin, cv2.BORDER_REPLICATE, surface)
     cv2.morphologyEx(surface, cv2.MORPH_OPEN, np.ones(window, np.uint8), height)
