@@ -79,8 +79,9 @@ class BinGrid:
     def add(self, origin_rc_px: tuple[float, float], tile: TileNuclei) -> None:
         """Lay a tile down. Parts outside the mosaic are dropped."""
         row, column = float(origin_rc_px[0]), float(origin_rc_px[1])
-        top, bottom = self._reach(row, tile.shape[0], axis=0)
-        left, right = self._reach(column, tile.shape[1], axis=1)
+        height, width = tile.shape
+        top, bottom = self._reach(row, height, axis=0)
+        left, right = self._reach(column, width, axis=1)
         if top >= bottom or left >= right:
             return
         index, window = len(self._placed), (top, bottom, left, right)
@@ -89,8 +90,8 @@ class BinGrid:
             self._origins = np.concatenate([self._origins, self._origins])
             self._stale = np.concatenate([self._stale, np.ones_like(self._stale)])
         self._origins[index] = row, column
-        cells = np.require(tile.cells, np.uint8, "CW")
-        geometry = (self._bin_px / _SPOTS, float(tile.cell_px), *map(float, tile.shape))
+        cells = np.require(tile.cells, np.uint8, ["C", "W"])
+        geometry = (self._bin_px / _SPOTS, float(tile.cell_px), float(height), float(width))
         _claim(
             self._claims, self._owners, self._origins, self._stale,
             index, cells, window, geometry, self._shape_px,
@@ -100,8 +101,8 @@ class BinGrid:
     def face_bins(self) -> FaceBins:
         totals = np.zeros((SUMMED, *self._status.shape))
         for index, placed in enumerate(self._placed):
-            if self._stale[index]:
-                table = np.require(placed.tile.regions, np.float32, "CW")
+            if placed.sums is None or self._stale[index]:
+                table = np.require(placed.tile.regions, np.float32, ["C", "W"])
                 placed.sums = _sum_regions(
                     self._claims, self._owners, index, table, summands(table),
                     placed.origin_rc_px, placed.window, self._bin_px / _SPOTS, self._shape_px,

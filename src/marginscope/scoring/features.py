@@ -105,7 +105,8 @@ def _size_spread(bins: _Pooled) -> Grid:
 
 def _alignment(bins: _Pooled) -> Grid:
     # Two imagined round nuclei keep a lone long one from counting as a parallel bundle.
-    return np.hypot(bins.wide("stretch_cos"), bins.wide("stretch_sin")) / (bins.wide("nuclei") + 2)
+    resultant = np.hypot(bins.wide("stretch_cos"), bins.wide("stretch_sin"))
+    return _ratio(resultant, bins.wide("nuclei") + 2)
 
 
 FEATURES = {

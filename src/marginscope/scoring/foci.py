@@ -32,7 +32,7 @@ def patches(mask: NDArray[np.bool_], connectivity: int = 8) -> tuple[NDArray[np.
 
 def patch_areas_mm2(
     labels: NDArray[np.int32], count: int, share: NDArray[np.float32], bin_um: float
-) -> NDArray[np.float64]:
+) -> NDArray[np.floating]:
     """The area of tissue under each label, and none under label 0."""
     inside = labels > 0
     return np.bincount(labels[inside], share[inside], count) * (bin_um / 1000) ** 2

@@ -69,6 +69,7 @@ class Validation(_Part):
 
     data: str = "This model has not been validated."
     auc: float | None = None
+    auc_interval: tuple[float, float] | None = None
     sensitivity: float | None = None
     specificity: float | None = None
 

@@ -18,9 +18,9 @@ FARTHEST_UM = 30.0
 
 def measure_regions(labels: NDArray[np.int32], pixel_size_um: float) -> NDArray[np.float32]:
     """One row a region. The perimeter is the path through the centres of its outer pixels."""
-    labels = np.require(labels, np.int32, "CW")
+    labels = np.require(labels, np.int32, ["C", "W"])
     table = _tabulate(_moments(labels, int(labels.max(initial=0))), float(pixel_size_um))
-    _add_spacing(table, *labels.shape, float(pixel_size_um))
+    _add_spacing(table, labels.shape[0], labels.shape[1], float(pixel_size_um))
     return table
 
 

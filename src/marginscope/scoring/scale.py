@@ -39,11 +39,12 @@ def scale_evidence(
     coarse_um = shrink * pixel_size_um
     ring = max(2, round(_RING_UM / coarse_um))
     if min(height, width) > 2 * ring:
-        fine = np.require(section, np.float32, "CW")
+        fine = np.require(section, np.float32, ["C", "W"])
         whole = fine[: height * shrink, : width * shrink]
-        coarse = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
+        coarse = np.empty((height, width), np.float32)
+        cv2.resize(whole, (width, height), coarse, interpolation=cv2.INTER_AREA)
         block = max(2, round(_BLOCK_UM / coarse_um))
-        cells = np.require(cells, np.uint8, "CW")
+        cells = np.require(cells, np.uint8, ["C", "W"])
         least = _LEAST_SIGNAL_TO_NOISE * _noise(coarse, cells, shrink / cell_px)
         # Finer pixels are averaged down before MSER sees them, and their noise with them.
         noise = _noise(fine, cells, 1 / cell_px) * min(2 / shrink, 1)

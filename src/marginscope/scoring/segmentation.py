@@ -101,15 +101,16 @@ def _segment(
     grey = to_grey(image, pixel_size_um, scale, model.segmentation)
     if model.segmentation.method == "mser":
         return grey, mser_labels(grey, pixel_size_um, model.segmentation), pixel_size_um
-    rise = scale / model.scaling.headroom
-    return grey, find_nuclei(image, pixel_size_um, scale=rise), pixel_size_um
+    # The whole scale, not one nucleus's height: specks that only strong stain lifts out of the
+    # noise then stay out at any strength.
+    return grey, find_nuclei(image, pixel_size_um, scale=scale), pixel_size_um
 
 
 def at_model_resolution(
     section: NDArray[np.float32], pixel_size_um: float, model: Model
 ) -> tuple[NDArray[np.float32], float]:
     """The section and its pixel size, resampled if that is far from the model's."""
-    image = np.require(section, np.float32, "CW")
+    image = np.require(section, np.float32, ["C", "W"])
     ratio = pixel_size_um / model.pixel_size_um
     if 1 / _NEAR_ENOUGH <= ratio <= _NEAR_ENOUGH:
         return image, pixel_size_um

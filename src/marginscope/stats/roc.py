@@ -66,7 +66,7 @@ def bootstrap_intervals(
         for side in (~truth, truth)
     )
     has_negatives, has_positives = negatives.any(axis=1), positives.any(axis=1)
-    weights = _draw(has_negatives + 2 * has_positives, draws)
+    weights = _draw(np.asarray(has_negatives + 2 * has_positives), draws)
     normal, tumour = (
         (drawn := weights @ counts) / drawn.sum(axis=1, keepdims=True)
         for counts in (negatives, positives)
