@@ -214,5 +214,5 @@ def agree(
 
         write_correlation(out, table, result, pairs)
     low, high = result["r_interval"]
-    text = f"r = {result['pearson_r']:.2f} (95% interval {low:.2f} to {high:.2f}) over {len(pairs)} slides"
-    emit(result, text, as_json)
+    interval = f"95% interval {low:.2f} to {high:.2f}"
+    emit(result, f"r = {result['pearson_r']:.2f} ({interval}) over {len(pairs)} slides", as_json)

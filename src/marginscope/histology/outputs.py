@@ -59,15 +59,21 @@ class Overlay:
             self.draw([self._area], _AREA_RGB)
         height, width = self.pixels.shape[:2]
         width = max(width, _SIDE_PX[0])
-        em = width // 60
-        picture = Image.new("RGB", (width, height + 3 * em), "white")
-        picture.paste(Image.fromarray(self.pixels))
-        pen, font = ImageDraw.Draw(picture), ImageFont.load_default(em)
-        x, y = float(em), height + 1.5 * em
+        em = width // 70
+        font = ImageFont.load_default(em)
+        # The legend wraps, and leaves the right-hand quarter to the scale bar.
+        x, y, places = float(em), height + 1.5 * em, []
         for text, rgb in (legend or {}).items():
+            if x > em and x + 1.4 * em + font.getlength(text) > 0.74 * width:
+                x, y = em, y + 1.6 * em
+            places.append((x, y, text, rgb))
+            x += font.getlength(text) + 3 * em
+        picture = Image.new("RGB", (width, round(y + 1.5 * em)), "white")
+        picture.paste(Image.fromarray(self.pixels))
+        pen = ImageDraw.Draw(picture)
+        for x, y, text, rgb in places:
             pen.rectangle((x, y - em / 2, x + em, y + em / 2), rgb)
             pen.text((x + 1.4 * em, y), text, "black", font, "lm")
-            x += pen.textlength(text, font) + 3 * em
         if self._pixel_um:
             length_um = round_length_um(width * self._pixel_um / 6)
             left = width - em - length_um / self._pixel_um

@@ -1,6 +1,6 @@
 """How well a model classes example images, beside the nearest-neighbour baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,15 @@ import numpy as np
 from marginscope.errors import InputError
 from marginscope.histology.viability.examples import Example, example_windows, usable
 from marginscope.histology.viability.model import CLASSES, HOST, NECROTIC, VIABLE, ViabilityModel
-from marginscope.histology.viability.training import describe_examples, fit
+from marginscope.histology.viability.training import Described, describe_examples, fit
 from marginscope.histology.viability.windows import LEAST_TISSUE, Method, Windows
 from marginscope.images.slides_windows import map_on_threads
 from marginscope.progress import Progress, no_progress
 from marginscope.stats.roc import roc_curve
+
+# Pathologists label an image as tumour although much of it is host tissue, and most of it glass.
+_LEAST_TUMOUR_SHARE = 0.25
+_WEIGHT_OF_GLASS = 0.25
 
 
 @dataclass(frozen=True)
@@ -45,23 +49,28 @@ class Judged:
 
 
 def judge(example: Example, windows: Windows, model: ViabilityModel) -> Judged:
-    """Class an image by its dominant tissue. One with no tissue holds no tumour."""
+    """Class an image from all its windows. One with no tissue holds no tumour."""
     seen = example.digest() in model.training_digests
-    if not len(windows.tissue):
+    judged = usable(windows, model.describer)
+    if not len(judged.tissue):
         return Judged(example, Call(HOST, 0.0), Call(HOST, 0.0), 0.0, seen)
-    scores = model.scores(windows.features)
+    scores = model.scores(judged.features)
+    classes = model.decide(scores)
     if model.method == "paper":
         mean = scores.mean(axis=0)
         # The scores only break ties between the windows' votes.
-        votes = np.bincount(model.decide(scores), minlength=3) + np.tanh(mean) / 4
+        votes = np.bincount(classes, minlength=3) + np.tanh(mean) / 4
         call = Call(int(votes.argmax()), float(mean[VIABLE] - mean[NECROTIC]))
     else:
-        mean = np.average(scores, axis=0, weights=windows.tissue * windows.inside)
-        lead = (mean[VIABLE] - mean[NECROTIC]) / (mean[VIABLE] + mean[NECROTIC] + 1e-12)
-        call = Call(int(model.decide(mean)), float(lead))
-    shares = np.bincount(model.nearest_classes(windows.features), minlength=3) / len(scores)
+        tissue = judged.tissue * judged.inside
+        glass = windows.inside.sum() - judged.inside.sum()
+        share = tissue[classes != HOST].sum() / (tissue.sum() + _WEIGHT_OF_GLASS * glass)
+        viable, necrotic, _ = tissue @ scores
+        lead = float((viable - necrotic) / (viable + necrotic + 1e-12))
+        call = Call(HOST if share < _LEAST_TUMOUR_SHARE else VIABLE if lead > 0 else NECROTIC, lead)
+    shares = np.bincount(model.nearest_classes(judged.features), minlength=3) / len(scores)
     baseline = Call(int(shares.argmax()), float(shares[VIABLE] - shares[NECROTIC]))
-    blurred = windows.sharpness[windows.tissue >= LEAST_TISSUE] < model.least_sharpness
+    blurred = judged.sharpness[judged.tissue >= LEAST_TISSUE] < model.least_sharpness
     return Judged(example, call, baseline, float(blurred.sum() / max(len(blurred), 1)), seen)
 
 
@@ -70,7 +79,7 @@ def evaluate(
 ) -> list[Judged]:
     def one(example: Example) -> Judged:
         (windows,) = example_windows(example, model.describer)
-        return judge(example, usable(windows, model.describer), model)
+        return judge(example, windows, model)
 
     return list(map_on_threads(one, examples, "Classifying images", progress))
 
@@ -83,6 +92,21 @@ def cross_validate(
     progress: Progress = no_progress,
 ) -> list[Judged]:
     """Class each group's images with a model that was trained on all the other groups."""
+    folds = leaving_each_out(examples, groups, method, seed, progress)
+    judged = {
+        one.example: judge(one.example, one.own, model) for model, held in folds for one in held
+    }
+    return [judged[example] for example in examples]
+
+
+def leaving_each_out(
+    examples: Sequence[Example],
+    groups: Sequence[str],
+    method: Method,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> Iterator[tuple[ViabilityModel, list[Described]]]:
+    """For each group, a model trained without it, and its images."""
     for label, name in enumerate(CLASSES):
         holders = {g for g, example in zip(groups, examples, strict=True) if example.label == label}
         if len(holders) == 1:
@@ -91,16 +115,11 @@ def cross_validate(
                 "cannot be learnt. Add images from another, or leave out smaller groups."
             )
     describer, described = describe_examples(examples, method, seed, progress)
-    judged = {}
-    distinct = list(dict.fromkeys(groups))
+    pairs, distinct = list(zip(described, groups, strict=True)), list(dict.fromkeys(groups))
     for done, held in enumerate(distinct, 1):
-        pairs = list(zip(described, groups, strict=True))
         model = fit([one for one, group in pairs if group != held], describer, seed)
-        judged |= {
-            one.example: judge(one.example, one.own, model) for one, group in pairs if group == held
-        }
+        yield model, [one for one, group in pairs if group == held]
         progress("Leaving each out", done, len(distinct))
-    return [judged[example] for example in examples]
 
 
 def summary(judged: Sequence[Judged]) -> dict[str, Any]:

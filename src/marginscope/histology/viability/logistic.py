@@ -11,12 +11,16 @@ from marginscope.histology.viability.morphology import Kind
 from marginscope.histology.viability.windows import feature_kinds
 
 # Penalties on squared weights for each Kind, against the mean loss of a window.
-_HOST_PENALTIES = (0.3, 0.01, 0.05, 0.5)
-_VIABILITY_PENALTIES = (0.05, 1e3, 0.3, 2.0)
-# Log odds for viable tumour that one standard deviation more of nuclei is worth before training.
-_NUCLEAR_PRIOR = 2.0
-# How readily a window of a viable or a necrotic example is taken for host tissue lying in it.
-_COMPATIBLE = np.array([[1, 0, 0.15], [0, 1, 0.05], [0, 0, 1]])
+_SORTING_PENALTIES = (0.3, 0.01, 1e3, 1e3)
+_HOST_PENALTIES = (0.3, 0.05, 0.05, 0.1)
+_VIABILITY_PENALTIES = (0.05, 1e3, 0.05, 0.5)
+# Before training: the log odds that a standard deviation more of nuclei gives viable tumour, and
+# that one more of matrix, fibres and gaps gives host tissue.
+_PRIOR = 2.0
+# An example of tumour often holds host tissue too; a row for each label, a column for each truth.
+_MAY_HOLD = np.array([[1, 0, 0.3], [0, 1, 0.1], [0, 0, 1]])
+_SURELY_HOST = 0.75
+_MOST_HOST_IN_TUMOUR = 0.6
 _MOST_DEVIATIONS = 2.5
 
 
@@ -39,16 +43,34 @@ def probabilities(logits: np.ndarray) -> np.ndarray:
     return np.stack([(1 - host) * viable, (1 - host) * (1 - viable), host], axis=-1)
 
 
-def fit_logistic(x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def fit_logistic(x: np.ndarray, labels: np.ndarray, images: np.ndarray) -> np.ndarray:
     """Log odds, bias last: viable over host, necrotic over host, and viable over necrotic."""
     x = np.c_[x, np.ones(len(x))].astype(np.float32)
-    weights = weights / np.bincount(labels, weights)[labels] / 3
-    against_host = _softmax_fit(x, _COMPATIBLE[labels], weights, _HOST_PENALTIES)
+    labels = _without_host(x, labels, images)
+    weights = 1 / np.bincount(labels)[labels] / 3
+    against_host = _softmax_fit(x, np.eye(3)[labels], weights, _HOST_PENALTIES)
     tumour = labels < 2
     viable, necrotic = _softmax_fit(
         x[tumour], np.eye(2)[labels[tumour]], weights[tumour], _VIABILITY_PENALTIES
     )
     return np.vstack([against_host, viable - necrotic])
+
+
+def _without_host(x: np.ndarray, labels: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Relabel the bone and stroma in examples of tumour, which would be learnt as tumour.
+
+    They are found by a model with too few features to recognise a patient.
+    """
+    rows = _softmax_fit(
+        x, _MAY_HOLD[labels], 1 / np.bincount(labels)[labels] / 3, _SORTING_PENALTIES
+    )
+    host = 1 / (1 + np.exp(x @ rows.T).sum(axis=1))
+    labels = labels.copy()
+    for image in np.unique(images):
+        own = images == image
+        cut = max(_SURELY_HOST, np.quantile(host[own], 1 - _MOST_HOST_IN_TUMOUR))
+        labels[own & (host > cut)] = 2
+    return labels
 
 
 def _softmax_fit(
@@ -60,7 +82,7 @@ def _softmax_fit(
     kinds = np.append(feature_kinds(), -1)
     nuclei, host = kinds == Kind.NUCLEI, kinds == Kind.HOST
     penalty = np.append(np.take(penalties, kinds[:-1]), 0)
-    prior = np.outer([1, 0, 0], nuclei * _NUCLEAR_PRIOR / nuclei.sum())
+    prior = _PRIOR * np.array([nuclei / nuclei.sum(), np.zeros(len(kinds)), host / host.sum()])
     # The search runs in units in which the penalties are alike, and so takes far fewer steps.
     unit = 1 / np.sqrt(penalty + 0.05)
 

@@ -64,6 +64,9 @@ class Morphology:
                 yield Kind.HOST, (_smooth(slope, 1.5) < 0.035) & (smooth > 0.6)
                 for coherence in _coherences(across, down, octave):
                     yield Kind.HOST, coherence
+                # Faint fibres count as much here as the strong edges between them.
+                weight = 1 / (slope + 0.01)
+                yield Kind.HOST, _coherences(across * weight, down * weight, octave)[1]
             for shape in (slope, *_shapes(smooth)):
                 yield Kind.CONTRAST, shape
             density = halved(density)
@@ -123,13 +126,15 @@ def _shapes(smooth: np.ndarray) -> Iterator[np.ndarray]:
         yield line
 
 
-def _coherences(across: np.ndarray, down: np.ndarray, octave: int) -> Iterator[np.ndarray]:
+def _coherences(across: np.ndarray, down: np.ndarray, octave: int) -> list[np.ndarray]:
     """How well edges agree in direction, from 0 to 1, within squares of 16 and of 64 px."""
     tensor = [across * across, down * down, 2 * across * down]
+    found = []
     for step in (16 >> octave, 4):
         tensor = [
             cv2.resize(part, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
             for part in tensor
         ]
         xx, yy, xy = tensor
-        yield np.hypot(xx - yy, xy) / (xx + yy + 1e-5)
+        found.append(np.hypot(xx - yy, xy) / (xx + yy + 1e-5))
+    return found

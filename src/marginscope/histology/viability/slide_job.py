@@ -116,8 +116,9 @@ def _page(
         f"Scanned at {found.slide_pixel_um:.3g} µm a pixel.",
     )
     page.paragraph(
-        f"Classified by the {model.method} method at {model.pixel_size_um:.3g} µm a pixel, trained on "
-        f"{len(model.training_digests)} images. A model holds only for the kind of tumour that it was trained on."
+        f"Classified by the {model.method} method at {model.pixel_size_um:.3g} µm a pixel, "
+        f"trained on {len(model.training_digests)} images. A model holds only for the kind of "
+        "tumour and of host tissue that it was trained on."
     )
     return page
 

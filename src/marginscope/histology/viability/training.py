@@ -44,7 +44,7 @@ _KEPT_WINDOWS = 24_000
 
 @dataclass(frozen=True)
 class Described:
-    """An example's usable windows, as it is and as its variants."""
+    """An example's windows, and the usable ones of its variants."""
 
     example: Example
     own: Windows
@@ -72,14 +72,11 @@ def describe_examples(
     most = max(_KEPT_WINDOWS // len(examples), 8)
 
     def describe(example: Example) -> Described:
-        found = [
-            usable(part, describer)
-            for part in example_windows(example, describer, variants, seed=seed)
-        ]
+        whole, *others = example_windows(example, describer, variants, seed=seed)
         rng = np.random.default_rng(seed)
         own, varied = (
             windows[np.sort(rng.permutation(len(windows.tissue))[:most])]
-            for windows in (found[0], Windows.joined(found[1:] or found))
+            for windows in (whole, usable(Windows.joined(others or [whole]), describer))
         )
         return Described(example, own, varied)
 
@@ -93,8 +90,11 @@ def fit(
     progress: Progress = no_progress,
 ) -> ViabilityModel:
     rng = np.random.default_rng(seed)
-    own = Windows.joined([one.own for one in described])
-    labels = np.concatenate([np.full(len(one.own.tissue), one.example.label) for one in described])
+    parts = [usable(one.own, describer) for one in described]
+    own = Windows.joined(parts)
+    labels = np.repeat(
+        [one.example.label for one in described], [len(part.tissue) for part in parts]
+    )
     _require_classes(labels[own.tissue >= LEAST_TISSUE].tolist(), "images that show tissue")
     summary: dict[str, float] = {
         f"{name}_images": sum(one.example.label == label for one in described)
@@ -109,7 +109,7 @@ def fit(
         fitted = {"weights": weights.tolist()}
         summary |= {"windows": len(chosen), "c": cost, "threefold_window_accuracy": accuracy}
     else:
-        fitted, summary["windows"] = _fit_morphology(described)
+        fitted, summary["windows"] = _fit_morphology(described, describer)
     return ViabilityModel(
         method=describer.method,
         pixel_size_um=describer.pixel_size_um,
@@ -124,15 +124,18 @@ def fit(
     )
 
 
-def _fit_morphology(described: Sequence[Described]) -> tuple[dict[str, Any], int]:
+def _fit_morphology(
+    described: Sequence[Described], describer: Describer
+) -> tuple[dict[str, Any], int]:
     # An image's own windows are thinned, so that they count as much as a few of its variants.
-    parts = [(one.example.label, part) for one in described for part in (one.own[::3], one.varied)]
-    windows = Windows.joined([part for _, part in parts])
-    labels = np.concatenate([np.full(len(part.tissue), label) for label, part in parts])
+    parts = [Windows.joined([usable(one.own, describer)[::3], one.varied]) for one in described]
+    images = np.repeat(np.arange(len(parts)), [len(part.tissue) for part in parts])
+    labels = np.array([one.example.label for one in described])[images]
+    windows = Windows.joined(parts)
     even = logistic.evened(windows.features)
     centre, spread = even.mean(axis=0), even.std(axis=0) + 1e-3
     x = logistic.design(windows.features, centre, spread)
-    weights = logistic.fit_logistic(x, labels, windows.inside)
+    weights = logistic.fit_logistic(x, labels, images)
     return {"centre": centre.tolist(), "spread": spread.tolist(), "weights": weights.tolist()}, len(
         x
     )

@@ -37,7 +37,7 @@ class Windows:
     inside: np.ndarray
     """The share of the window that lies within the image."""
 
-    def __getitem__(self, which: np.ndarray) -> "Windows":
+    def __getitem__(self, which: np.ndarray | slice) -> "Windows":
         return Windows(*(getattr(self, field.name)[which] for field in fields(self)))
 
     @staticmethod

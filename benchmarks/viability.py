@@ -1,0 +1,178 @@
+"""Viability: python benchmarks/viability.py [speed | accuracy | colorectal]
+
+speed (the default) maps two 2-gigapixel slides with different amounts of tissue, and reports time
+and peak memory. accuracy leaves one slide out of the osteosarcoma tiles, and also tests on copies
+of the held-out tiles as other laboratories might have made them. colorectal repeats the comparison
+on another organ. All read the folder named by MARGINSCOPE_TEST_DATA.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import imagecodecs
+import numpy as np
+import psutil
+import tifffile
+from PIL import Image
+
+from marginscope.histology.viability.evaluation import (
+    cross_validate,
+    evaluate,
+    leaving_each_out,
+    summary,
+)
+from marginscope.histology.viability.examples import Example, find_examples, groups_of
+
+DATA = Path(os.environ["MARGINSCOPE_TEST_DATA"])
+TILES = DATA / "osteosarcoma_viability"
+METHODS = ("paper", "morphology")
+SIDE_PX, SLIDE_PIXEL_UM = 45_056, 0.25
+
+
+def run(*args):
+    """A command's JSON, its seconds on the clock, and its peak memory in GB."""
+    start, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "marginscope", "viability", *map(str, args), "--json"]
+    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.01)
+    return json.load(process.stdout), time.perf_counter() - start, peak / 1e9
+
+
+def write_slide(path, tissue_share):
+    """A JPEG pyramid as scanners write it: real tissue, repeated over a square, on glass."""
+    tile = np.asarray(Image.open(min((TILES / "viable").iterdir())))
+    with tifffile.TiffWriter(path, bigtiff=True) as file:
+        for level in (1, 4, 16):
+            side = SIDE_PX // level
+            picture = cv2.resize(tile, (4096 // level,) * 2, interpolation=cv2.INTER_CUBIC)
+            repeat, across = len(picture) // 256, side // 256
+            glass = imagecodecs.jpeg8_encode(np.full((256, 256, 3), 244, np.uint8))
+            coded = {
+                (r, c): imagecodecs.jpeg8_encode(
+                    picture[r * 256 :, c * 256 :][:256, :256].copy(), 80
+                )
+                for r, c in np.ndindex(repeat, repeat)
+            }
+            edge = round(11 * tissue_share**0.5) * repeat
+            file.write(
+                (
+                    coded[r % repeat, c % repeat] if max(r, c) < edge else glass
+                    for r, c in np.ndindex(across, across)
+                ),
+                shape=(side, side, 3),
+                dtype=np.uint8,
+                tile=(256, 256),
+                compression="jpeg",
+                subfiletype=int(level > 1),
+                metadata=None,
+                resolution=(1e4 / SLIDE_PIXEL_UM / level,) * 2,
+                resolutionunit="centimeter",
+            )
+
+
+def speed(folder):
+    model = folder / "model.json"
+    _, seconds, peak = run("train", TILES, "--pixel-size-um", 1, "--out", model)
+    print(f"Training on 37 tiles: {seconds:.1f} s, {peak:.2f} GB", flush=True)
+    for share in (0.2, 1.0):
+        slide = folder / f"{share}.tif"
+        write_slide(slide, share)
+        result, seconds, peak = run("map", slide, "--model", model, "--out", folder / f"{share}")
+        print(
+            f"{SIDE_PX**2 / 1e9:.1f} gigapixels at {SLIDE_PIXEL_UM} µm with "
+            f"{result['tumour_mm2']:.0f} mm² of tumour: {seconds:.1f} s, {peak:.2f} GB",
+            flush=True,
+        )
+
+
+def deepened(rgb, power):
+    return (245 * np.minimum(rgb / 245, 1) ** np.asarray(power)).astype(np.uint8)
+
+
+def zoomed(rgb, factor):
+    return cv2.resize(rgb, None, fx=factor, fy=factor, interpolation=cv2.INTER_CUBIC)
+
+
+def with_depth_of(rgb, other_density):
+    """The tile with its mean optical density in each channel moved to another's."""
+    return deepened(rgb, other_density / mean_density(rgb))
+
+
+def mean_density(rgb):
+    density = -np.log(np.clip(rgb[::4, ::4] / 245, 0.02, 1)).reshape(-1, 3)
+    return density[density.mean(axis=1) > 0.08].mean(axis=0)
+
+
+def accuracy(folder):
+    examples = find_examples(TILES, 1.0)
+    patients = dict(
+        zip(examples, groups_of(examples, TILES / "labels.csv", "patient"), strict=True)
+    )
+    pixels = {example: np.asarray(Image.open(example.path)) for example in examples}
+    others = {
+        patient: np.median(
+            [mean_density(pixels[e]) for e in examples if patients[e] != patient], axis=0
+        )
+        for patient in set(patients.values())
+    }
+    changes = {
+        "as scanned": lambda rgb, _: rgb,
+        "blurred by 1 px": lambda rgb, _: cv2.GaussianBlur(rgb, (0, 0), 1),
+        "sharpened": lambda rgb, _: cv2.addWeighted(
+            rgb, 1.6, cv2.GaussianBlur(rgb, (0, 0), 1), -0.6, 0
+        ),
+        "cells 20% smaller": lambda rgb, _: zoomed(rgb, 0.8),
+        "cells 25% larger": lambda rgb, _: zoomed(rgb, 1.25),
+        "stain 30% paler": lambda rgb, _: deepened(rgb, 0.7),
+        "stain 50% deeper": lambda rgb, _: deepened(rgb, 1.5),
+        "the other patient's colour": lambda rgb, e: with_depth_of(rgb, others[patients[e]]),
+    }
+    copies = {}
+    for name, change in changes.items():
+        for example in examples:
+            path = folder / f"{len(copies)}.tif"
+            tifffile.imwrite(path, change(pixels[example], example))
+            copies[name, example] = Example(path, example.label, 1.0)
+    slides = groups_of(examples, TILES / "labels.csv", "slide")
+    for method in METHODS:
+        judged = {name: [] for name in changes}
+        for model, held in leaving_each_out(examples, slides, method):
+            for name in changes:
+                judged[name] += evaluate([copies[name, one.example] for one in held], model)
+        for name, results in judged.items():
+            show(f"Leave-one-slide-out, {method}, {name}", results)
+
+
+def colorectal(_):
+    """Carcinoma stands for viable, mucus and debris for necrotic, and the rest for host."""
+    labels = {"TUM": 0, "MUC": 1, "DEB": 1}
+    paths = sorted(p for p in (DATA / "colorectal_tissue").glob("*/*") if p.parent.name != "BACK")
+    examples = [Example(path, labels.get(path.parent.name, 2), 0.5) for path in paths]
+    for method in METHODS:
+        folds = [str(index % 7) for index in range(len(examples))]
+        show(f"Colorectal, seven folds by patch, {method}", cross_validate(examples, folds, method))
+
+
+def show(title, judged):
+    result = summary(judged)
+    texts = [
+        f"{np.trace(one['confusion'])}/{len(judged)}, kappa {one['kappa']:.2f}, AUC {one['auc']:.3f}"
+        for one in (result, result["nearest_neighbour"])
+    ]
+    print(f"{title}: {texts[0]} {result['confusion']}; nearest neighbour {texts[1]}", flush=True)
+
+
+if __name__ == "__main__":
+    study = {"speed": speed, "accuracy": accuracy, "colorectal": colorectal}[
+        [*sys.argv, "speed"][1]
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        study(Path(scratch))
