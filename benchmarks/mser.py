@@ -62,8 +62,6 @@ def main():
             grey = to_grey(section)
             contenders = {"marginscope": mser, **peers}
             seconds = race({who: partial(run, grey) for who, run in contenders.items()}, repeats=3)
-            # A scan calls these tile after tile, with nothing as large as a peer in between.
-            seconds |= race({"marginscope": partial(mser, grey)})
             print_race(name, seconds)
             nuclei = race({"find_nuclei": partial(find_nuclei, section)})["find_nuclei"]
             print(f"    find_nuclei {nuclei * 1e3:.2f} ms")

@@ -1,4 +1,4 @@
-"""Images of nuclei with known centres and areas, for tests and benchmarks, and how to score them."""
+"""Images of nuclei with known centres and areas, and how to score what is found in them."""
 
 import csv
 import zipfile

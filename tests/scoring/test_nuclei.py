@@ -20,8 +20,8 @@ from benchmarks.nuclear_fields import (
     to_grey,
 )
 from marginscope.errors import InputError
-from marginscope.scoring.mser import mser
-from marginscope.scoring.nuclei import find_nuclei
+from marginscope.scoring.mser import basins, flooding, mser, stability
+from marginscope.scoring.nuclei import cores, find_nuclei, warm_up
 
 ROWS, COLUMNS = np.mgrid[:400, :400]
 
@@ -135,6 +135,19 @@ def test_a_faint_tile_is_not_stretched_to_the_scale():
     image = scatter(50).image
     assert find_nuclei(image, scale=200).max() == 50
     assert not find_nuclei(image / 20, scale=200).any()
+
+
+def test_nothing_compiles_after_warming_up():
+    warm_up()
+    modules = (basins, flooding, stability, cores)
+    kernels = [k for module in modules for k in vars(module).values() if hasattr(k, "signatures")]
+    compiled = [len(kernel.signatures) for kernel in kernels]
+    image = scatter(20).image
+    find_nuclei(image.astype(np.uint16).T, 1)
+    find_nuclei(image[:1], np.float32(0.5), scale=100)
+    mser(to_grey(image)[:, :1], np.uint8(5), 1.5, np.inf, 3)
+    assert [len(kernel.signatures) for kernel in kernels] == compiled
+    assert max(compiled) == 1
 
 
 def test_threads_do_not_disturb_each_other():
