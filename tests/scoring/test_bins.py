@@ -34,7 +34,7 @@ def lay(model, shape, *tiles):
 
 
 def test_features_of_a_known_lattice(model):
-    grid = lay(model, (500, 500), ((0, 0), tile_of(squares((500, 500), 10, 3, 6))))
+    grid = lay(model, (550, 550), ((0, 0), tile_of(squares((550, 550), 10, 3, 6))))
     features = grid.face_bins().scored(model, FEATURES).features
     stretch = (36 - 9) / (36 + 9)
     expected = {
@@ -44,7 +44,8 @@ def test_features_of_a_known_lattice(model):
         "density_per_mm2": 1e6 / 15**2,
         "cellularity": np.sqrt(0.18),
         "neighbour_cellularity": np.sqrt(0.18),
-        "nuclear_size_um": 2 * np.sqrt(18 / np.pi) * 1.5,
+        # 100 weighted nuclei, drawn towards 30 of 6 µm.
+        "nuclear_size_um": (100 * 2 * np.sqrt(18 / np.pi) * 1.5 + 30 * 6) / 130,
         "size_spread": 0,
         "elongation": stretch,
         "spacing_um": 15,

@@ -23,9 +23,12 @@ DEFAULT_FEATURES = (
 )
 RED_FEATURE = "red_ratio"
 
-# Weights by distance in bins: the adjoining bins, and a Gaussian of two bins (150 µm).
+# Weights by distance in bins: the adjoining bins, and a Gaussian of 2.5 bins (190 µm).
 _NEAR = np.array([0.5, 1, 0.5], np.float32)
-_WIDE = np.exp(-0.5 * (np.arange(-4, 5, dtype=np.float32) / 2) ** 2)
+_WIDE = np.exp(-0.5 * (np.arange(-5, 6, dtype=np.float32) / 2.5) ** 2)
+# Size and its spread are drawn towards those of this many small, even nuclei. Otherwise one
+# outsized region in sparse tissue outweighs every other feature.
+_ORDINARY_NUCLEI, _ORDINARY_DIAMETER_UM = 30, 6.0
 
 
 class BinSums(NamedTuple):
@@ -71,10 +74,7 @@ class _Pooled:
     def __init__(self, sums: BinSums) -> None:
         self.own = sums
         self.wide = cache(lambda name: _smoothed(getattr(sums, name), _WIDE))
-        # A trace of the wide neighbourhood decides where the near one has no nuclei.
-        self.near = cache(
-            lambda name: _smoothed(getattr(sums, name), _NEAR) + 0.01 * self.wide(name)
-        )
+        self.near = cache(lambda name: _smoothed(getattr(sums, name), _NEAR))
 
 
 @dataclass(frozen=True)
@@ -94,13 +94,16 @@ def _ratio(top: Grid, bottom: Grid) -> Grid:
     return np.divide(top, bottom, out=np.full_like(top, np.nan), where=bottom > 0)
 
 
-def _near_mean(name: str) -> Callable[[_Pooled], Grid]:
-    return lambda bins: _ratio(bins.near(name), bins.near("nuclei"))
+def _nuclear_size(bins: _Pooled) -> Grid:
+    total = bins.near("diameter_um") + _ORDINARY_NUCLEI * _ORDINARY_DIAMETER_UM
+    return _ratio(total, bins.near("nuclei") + _ORDINARY_NUCLEI)
 
 
 def _size_spread(bins: _Pooled) -> Grid:
-    mean_square = _near_mean("area_um2")(bins) * np.float32(4 / np.pi)
-    return np.sqrt(np.maximum(mean_square / _near_mean("diameter_um")(bins) ** 2 - 1, 0))
+    count = bins.near("nuclei")
+    squares = bins.near("area_um2") * np.float32(4 / np.pi)
+    variance = np.nan_to_num(_ratio(count * squares, bins.near("diameter_um") ** 2)) - 1
+    return _ratio(np.sqrt(np.maximum(variance, 0)) * count, count + _ORDINARY_NUCLEI)
 
 
 def _alignment(bins: _Pooled) -> Grid:
@@ -141,11 +144,13 @@ FEATURES = {
         lambda bins: np.sqrt(_ratio(bins.wide("area_um2"), bins.wide("tissue_um2"))),
     ),
     "nuclear_size_um": Feature(
-        "Mean diameter of nuclei in the bin and those beside it", 1, _near_mean("diameter_um")
+        "Mean diameter of nuclei in the bin and those beside it", 1, _nuclear_size
     ),
     "size_spread": Feature("Coefficient of variation of those diameters", 1, _size_spread),
     "elongation": Feature(
-        "How long those nuclei are, from 0 (round) to 1", 0, _near_mean("stretch")
+        "How long those nuclei are, from 0 (round) to 1",
+        0,
+        lambda bins: _ratio(bins.near("stretch"), bins.near("nuclei")),
     ),
     "spacing_um": Feature(
         "Mean distance to the nearest nucleus, over the neighbourhood",
