@@ -1,6 +1,7 @@
 import _thread
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -125,6 +126,47 @@ def test_a_hung_camera_is_left_behind(small_rig, triggered, monkeypatch):
         release.set()
 
 
+def test_a_retake_after_a_hang_is_lit_again(small_rig, monkeypatch):
+    release, take_frame = threading.Event(), Scene.take_frame
+    with Microscope(small_rig(Triggered=0, timeout_s=0.3)) as scope, scope.light():
+        monkeypatch.setattr(Scene, "take_frame", lambda scene: release.wait() and None)
+        with pytest.raises(DeviceError, match="did not answer"):
+            scope.acquire()
+        assert not newest_scene().shutter_open
+        monkeypatch.setattr(Scene, "take_frame", take_frame)
+        release.set()
+        assert scope.acquire().mean(axis=(1, 2)).min() > 500
+
+
+def test_work_that_was_interrupted_commands_nothing_more(small_rig):
+    release, finished = threading.Event(), threading.Event()
+    with Microscope(small_rig()) as scope:
+
+        def work():
+            try:
+                with scope.light():
+                    _thread.interrupt_main()
+                    release.wait()
+                    scope.move_to((500, 0))
+            finally:
+                finished.set()
+
+        with pytest.raises(KeyboardInterrupt):
+            scope.run(work)
+        assert not newest_scene().shutter_open
+        release.set()
+        finished.wait()
+        assert scope.position() == (0, 0, 0)
+        assert scope.snap().mean() == pytest.approx(100, abs=1)
+
+
+def test_a_request_to_terminate_closes_the_shutter(small_rig):
+    with pytest.raises(SystemExit), Microscope(small_rig()) as scope, scope.light():
+        signal.raise_signal(signal.SIGTERM)
+    assert not newest_scene().shutter_open
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
 def test_python_exits_although_the_camera_hangs(tmp_path):
     script = """
 import logging, threading
@@ -216,11 +258,12 @@ def test_stopping_in_mid_move_ends_motion_and_light(small_rig, how):
         assert 0 < scope.position()[0] < 40_000
 
 
-def test_a_halt_does_not_wait_for_a_long_exposure(small_rig):
+@pytest.mark.parametrize("take", [Microscope.snap, Microscope.acquire])
+def test_a_halt_does_not_wait_for_a_long_exposure(small_rig, take):
     with Microscope(small_rig(TimeScale=1, timeout_s=0.3, exposure_ms=50_000)) as scope:
         threading.Timer(0.1, scope.halt).start()
         with pytest.raises(Halted), scope.light():
-            scope.snap()
+            take(scope)
         assert not newest_scene().shutter_open
 
 

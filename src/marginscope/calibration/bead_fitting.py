@@ -1,6 +1,7 @@
 """Fit solid dyed spheres, seen through a Gaussian blur, to small patches of a picture."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ Array = NDArray[np.float64]
 _SIZES = 49
 _RADIAL_STEP_PX = 0.1
 _ITERATIONS = 7
+_quadrature = cache(np.polynomial.legendre.leggauss)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Spheres:
     squared_radii_px2: Array
     """May be below zero, for a spot that noise has made narrower than the blur."""
     peaks: Array
+    residuals: Array
     misfits: Array
     """The mean squared residual."""
 
@@ -47,12 +50,12 @@ def sphere_profile(distances_px: Array, radius_px: float, sigma_px: float) -> Ar
     Unblurred it is the chord through the sphere. Each ring of that, blurred, is a Gaussian times
     a Bessel function; rings are spaced as a sine so that they crowd at the steep rim.
     """
-    rings = int(np.clip(3 * radius_px / sigma_px, 10, 120))
-    angles = (np.arange(rings) + 0.5) * np.pi / (2 * rings)
+    nodes, shares = _quadrature(8 * int(np.clip(radius_px / sigma_px / 3 + 2, 2, 16)))
+    angles = (nodes + 1) * np.pi / 4
     radii = radius_px * np.sin(angles) / sigma_px
     at = np.append(distances_px, 0)[:, None] / sigma_px
     light = (np.exp(-((at - radii) ** 2) / 2) * i0e(at * radii)) @ (
-        np.cos(angles) ** 2 * np.sin(angles)
+        shares * np.cos(angles) ** 2 * np.sin(angles)
     )
     return np.asarray(light[:-1] / light[-1])
 
@@ -82,7 +85,7 @@ def fit_spheres(patches: Patches, sigma_px: float, width_px: float) -> Spheres:
         state[:, 4] = state[:, 4].clip(-2 * sigma_px**2, squares[-1])
     residuals = _linearised(patches, state, table, squares[1])[0]
     misfits = (residuals**2).sum(axis=1) / np.maximum(patches.weights.sum(axis=1) - 5, 1)
-    return Spheres(state[:, 4], state[:, 2], misfits)
+    return Spheres(state[:, 4], state[:, 2], residuals, misfits)
 
 
 def _linearised(

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq, minimize_scalar
+from scipy.special import expit
 
 from marginscope.calibration.bead_finding import Picture, Spots, find_spots, no_beads
 from marginscope.calibration.bead_fitting import Patches, Spheres, fit_spheres, sphere_profile
@@ -34,6 +35,7 @@ class BeadField:
     picture: Picture
     pixel_size_um: float
     study: BeadStudy
+    simulated: bool
 
 
 def measure_beads(
@@ -144,7 +146,10 @@ class _Study:
         return sigma_px
 
     def with_pixel_px(self, sigma_px: float) -> float:
-        """Add the pixel's own blur, unless the rims show that the given width has it already."""
+        """Add the pixel's own blur, as far as the rims show that the given width lacks it.
+
+        A width worked out from the optics lacks it, and one measured on the camera has it.
+        """
         if sigma_px > self._spots.width_px / 2:
             raise InputError(
                 "The PSF is wider than the beads' pictures, which cannot be. Check --psf-fwhm-um "
@@ -153,9 +158,13 @@ class _Study:
         wider_px = math.sqrt(sigma_px**2 + _PIXEL_VARIANCE_PX2)
         if sigma_px**2 <= _PIXEL_VARIANCE_PX2:
             return wider_px
-        gains = np.log((self.fit(wider_px).misfits + 1e-30) / (self.fit(sigma_px).misfits + 1e-30))
-        sure = len(gains) > 3 and gains.mean() > 2 * gains.std(ddof=1) / math.sqrt(len(gains))
-        return sigma_px if sure else wider_px
+        has_it, lacks_it = (self.fit(width).residuals for width in (sigma_px, wider_px))
+        apart = lacks_it - has_it
+        # The evidence is normal about plus or minus the fits' squared distance; its variance is
+        # taken from the residuals, because the noise is greater on the beads than beside them.
+        evidence = apart * (has_it + lacks_it)
+        log_odds = 2 * np.sum(apart**2) * evidence.sum() / (np.sum(evidence**2) + 1e-30)
+        return wider_px + float(expit(log_odds)) * (sigma_px - wider_px)
 
     def _binned(self, sigma_px: float) -> float:
         return math.sqrt(

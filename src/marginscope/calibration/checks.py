@@ -50,7 +50,7 @@ def calibration_checks(record: Calibration, rig: Rig) -> list[Check]:
         ("Worst phase step error", steps_deg,
          "°", None, 15, "Use a period of whole pixels a phase, and check the trigger cable."),
         ("Stripes left in a section", 100 * pattern.stripe_residue,
-         "%", None, 15 if rig.pattern.binary else 3,
+         "%", None, 25 if rig.pattern.binary else 3,
          "Switch off the display's colour management; on a DMD use a finer period or five phases."),
         ("Dimmest part of the field", 100 * gains.min() / gains.max(),
          "%", 35, None, "Centre the light, or crop the camera to the lit area."),

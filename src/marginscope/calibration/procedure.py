@@ -101,7 +101,7 @@ def study_beads(bench: Bench, sizes_um: Sequence[float]) -> list[BeadField]:
             )
         except InputError as error:
             raise InputError(f"The {size_um:g} µm phantom: {error}") from error
-        fields.append(BeadField(picture, scope.geometry.pixel_size_um, study))
+        fields.append(BeadField(picture, scope.geometry.pixel_size_um, study, scope.simulated))
         bench.progress("Beads", len(fields), len(sizes_um))
     return fields
 

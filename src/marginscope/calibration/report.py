@@ -54,8 +54,8 @@ def calibration_report(measured: "Measurements") -> Page:
     return page
 
 
-def beads_report(field: BeadField, name: str, simulated: bool) -> Page:
-    page = Page("Beads", name, simulated=simulated)
+def beads_report(field: BeadField, name: str) -> Page:
+    page = Page("Beads", name, simulated=field.simulated)
     _add_beads(page, [field])
     return page
 

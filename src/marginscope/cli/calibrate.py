@@ -101,7 +101,6 @@ def calibrate_beads(
         refuse_existing(out)
     if image is not None and rig_file is not None:
         raise InputError("Give either a picture of beads or --rig to take one, not both.")
-    simulated = False
     if image is not None:
         field = beads_in_file(image, pixel_size_um, psf_fwhm_um)
     elif rig_file is not None:
@@ -110,16 +109,15 @@ def calibrate_beads(
 
         with guided() as (_, prompt), Microscope(load_rig(rig_file), prompt) as scope:
             field = beads_on_rig(scope, bead_um, pixel_size_um, psf_fwhm_um)
-            simulated = scope.simulated
     else:
         raise InputError("Name a picture of beads, or give --rig RIG.toml to take one.")
     if out is not None:
         from marginscope.calibration.report import beads_report
 
-        beads_report(field, str(image or rig_file), simulated).save(out)
+        beads_report(field, str(image or rig_file)).save(out)
     figures = field.study.figures
-    result = figures.model_dump() | {"resolved": figures.resolved, "simulated": simulated}
-    emit(result, _beads_text(figures) + " Simulated." * simulated, as_json)
+    result = figures.model_dump() | {"resolved": figures.resolved, "simulated": field.simulated}
+    emit(result, _beads_text(figures) + " Simulated." * field.simulated, as_json)
 
 
 def _outcome(passed: bool, simulated: bool) -> str:

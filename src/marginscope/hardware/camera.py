@@ -97,7 +97,9 @@ class Camera:
         limit_s = self.exposure_ms / 1000 + self._driver.timeout_s
         with self._driver.commanding("camera", limit_s):
             self._driver.poll(
-                lambda: bool(core.getRemainingImageCount()) or not core.isSequenceRunning(), limit_s
+                lambda: bool(core.getRemainingImageCount()) or not core.isSequenceRunning(),
+                limit_s,
+                ("frame", self.exposure_ms),
             )
             if not core.getRemainingImageCount():
                 raise DeviceError(

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
@@ -24,6 +24,10 @@ class Halted(MarginscopeError):
 
     def __init__(self) -> None:
         super().__init__("The microscope was halted: the stages are stopped and the light is off.")
+
+
+class Unanswered(DeviceError):
+    """A call into a device never came back."""
 
 
 @dataclass
@@ -49,12 +53,16 @@ class Driver:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._job: _Job | None = None
         self._watched: tuple[str, float] | None = None
+        self._last_waits_s: dict[Hashable, float] = {}
+        self._threads: list[threading.Thread] = []
         self._start_thread()
 
     def run(self, work: Callable[[], T], *, haltable: bool = True) -> T:
         """Do ``work`` on the device thread and wait for it. Only making safe is not haltable."""
         if threading.current_thread() is self._thread:
             return self._run_nested(work, haltable)
+        if threading.current_thread() in self._threads:
+            raise Halted  # It was left behind, and whatever it was doing is no longer wanted.
         job = _Job(work, haltable)
         try:
             self._jobs.put(job)
@@ -109,20 +117,28 @@ class Driver:
             time.sleep(min(left_s, _NAP_S))
             self.check()
 
-    def poll(self, ready: Callable[[], bool], limit_s: float) -> bool:
-        """Whether ``ready`` came true in time. It is noticed within about 1% of the wait."""
+    def poll(self, ready: Callable[[], bool], limit_s: float, kind: Hashable = None) -> bool:
+        """Whether ``ready`` came true in time. It is noticed within 0.2 ms or 0.3% of the wait.
+
+        A wait of the same ``kind`` as an earlier one will take as long, so most of it is slept.
+        """
         start_s = time.perf_counter()
+        expected_s = self._last_waits_s.get(kind, 0.0)
         while not ready():
             waited_s = time.perf_counter() - start_s
             if waited_s > limit_s:
                 return False
-            time.sleep(min(max(waited_s / 100, 2e-4), _NAP_S))
+            early_s = min(0.85 * expected_s - waited_s, expected_s / 5)
+            time.sleep(min(max(early_s, waited_s / 300, 2e-4), _NAP_S))
             self.check()
+        if kind is not None:
+            self._last_waits_s[kind] = time.perf_counter() - start_s
         return True
 
     def _start_thread(self) -> None:
         self._job = self._watched = None
         self._thread = threading.Thread(target=self._serve, name="devices", daemon=True)
+        self._threads.append(self._thread)
         self._thread.start()
 
     def _serve(self) -> None:
@@ -154,7 +170,7 @@ class Driver:
             self._start_thread()
             if stuck is job:
                 job.finished.set()
-                raise DeviceError(
+                raise Unanswered(
                     f"The {device} did not answer in time (timeout_s is {self.timeout_s:g}). "
                     "Check its power and its cable, then start again."
                 )

@@ -96,15 +96,12 @@ def load_devices(core: UniMMCore, rig: Rig, configuration: Configuration) -> Rol
     return roles
 
 
-def close_shutters(core: UniMMCore) -> None:
-    """All of them, since a configuration that failed half way may have opened any."""
+def unload(core: UniMMCore) -> None:
+    """Apply the configuration's own Shutdown preset, as Micro-Manager does, and free the ports."""
+    # Every shutter, since a configuration that failed half way may have opened any.
     for label in core.getLoadedDevicesOfType(DeviceType.Shutter):
         with suppress(Exception):
             core.setShutterOpen(label, False)
-
-
-def unload(core: UniMMCore) -> None:
-    """Apply the configuration's own Shutdown preset, as Micro-Manager does, and free the ports."""
     with suppress(Exception):
         if core.isConfigDefined("System", "Shutdown"):
             core.setConfig("System", "Shutdown")

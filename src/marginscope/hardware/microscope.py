@@ -1,8 +1,7 @@
 """One microscope, simulated or real, driven through a Micro-Manager core."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Self, TypeVar
 
@@ -10,13 +9,15 @@ import numpy as np
 
 from marginscope.errors import DeviceError, InputError
 from marginscope.hardware import loading
+from marginscope.hardware.acquisition import Acquisition
 from marginscope.hardware.camera import Camera, Frame
 from marginscope.hardware.configuration import read_configuration
-from marginscope.hardware.driver import Driver, Halted
+from marginscope.hardware.driver import Driver, Halted, Unanswered
 from marginscope.hardware.geometry import Geometry
 from marginscope.hardware.micromanager import UniMMCore
 from marginscope.hardware.modulator import Image, Modulator
 from marginscope.hardware.rig import Rig, Setting
+from marginscope.hardware.signals import unwinding_on_termination
 from marginscope.hardware.stage import XY, Stage
 from marginscope.hardware.switches import Switches
 from marginscope.sectioning.patterns import Pattern
@@ -50,54 +51,43 @@ class Microscope:
         self.section_thickness_um = rig.section_thickness_um
         self.pattern: Pattern | None = None
         self._driver: Driver | None = None
-        self._ready = self._declined = False
+        self._ready = False
         self.time_scale = 1.0
         self.settle_ms = rig.settle_ms
         self._asked_xy_um: XY | None = None
         self._confirmed_xy_um: XY = (0.0, 0.0)
 
     def __enter__(self) -> Self:
-        self._driver = Driver(self.rig.timeout_s)
-        try:
-            self._driver.run(partial(self._load, self._driver))
-        except BaseException:
-            self.__exit__(DeviceError)
-            raise
+        with ExitStack() as opening:
+            opening.enter_context(unwinding_on_termination())
+            self._driver = driver = Driver(self.rig.timeout_s)
+            opening.callback(self._close, driver)
+            driver.run(partial(self._load, driver))
+            self._closing = opening.pop_all()
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        driver = self._driver
-        assert driver is not None
-        try:
-            if self._ready:
-                driver.run(self._make_safe, haltable=False)
-        except DeviceError:
-            if error_type is None:
-                raise
-        finally:
-            self._driver, self._ready = None, False
-            if hasattr(self, "core"):
-                try:
-                    driver.run(partial(self._unload, driver), haltable=False)
-                except DeviceError:
-                    loading.abandon(self.core)
-            driver.close()
+        # The failure that is already on its way out says more than one that it caused.
+        with self._closing, suppress(*[DeviceError] * bool(error_type)):
+            self.run(self._make_safe, haltable=False)
 
     def run(self, work: Callable[[], T], *, haltable: bool = True) -> T:
         """Do ``work`` on the device thread, where its calls to this microscope cost no hand-over.
 
-        If it fails the stages are stopped, and after a halt or Ctrl-C the light is off as well.
+        If a device fails the stages are stopped. After a halt, Ctrl-C or a device that does not
+        answer, the light is off as well, and ``work`` can command nothing more.
         """
         driver = self._driver
         if driver is None or not self._ready:
             raise DeviceError("The microscope is not loaded. Use it in a `with` block.")
+        light_wanted = self._switches.light_wanted
         try:
             return driver.run(work, haltable=haltable)
+        except (Halted, Unanswered, KeyboardInterrupt, SystemExit):
+            driver.run(partial(self._make_safe, light_wanted), haltable=False)
+            raise
         except DeviceError:
             driver.run(self._stage.stop, haltable=False)
-            raise
-        except (Halted, KeyboardInterrupt):
-            driver.run(self._make_safe, haltable=False)
             raise
 
     def halt(self) -> None:
@@ -191,7 +181,7 @@ class Microscope:
         def start() -> None:
             self._stage.start(xy_um, z_um)
             if xy_um is not None:
-                self._modulator.prepare(self.triggered and not self._declined)
+                self._acquisition.prepare()
 
         self.run(start)
         if self.manual_stage and xy_um is not None:
@@ -222,15 +212,15 @@ class Microscope:
     @contextmanager
     def light(self) -> Iterator[None]:
         """The shutter is open inside, and closed on every way out. These may be nested."""
-        if self._switches.lit:
+        if self._ready and self._switches.light_wanted:
             yield
             return
         try:
-            self.run(partial(self._switches.set_shutter, True))
+            self.run(partial(self._switches.want_light, True))
             yield
         finally:
-            if driver := self._driver:
-                driver.run(partial(self._switches.set_shutter, False), haltable=False)
+            if self._ready:
+                self.run(partial(self._switches.want_light, False), haltable=False)
 
     def shutter_is_open(self) -> bool:
         """As the shutter itself reports."""
@@ -246,23 +236,11 @@ class Microscope:
         """One frame with this image on the SLM. The shutter is left as it is."""
         if image.dtype != np.uint8 or image.shape != self.slm_shape:
             raise InputError(f"The SLM takes uint8 images of {self.slm_shape} pixels.")
-
-        def take() -> Frame:
-            self._modulator.show(image)
-            self._modulator.settle()
-            return self.geometry.upright(self._expose())
-
-        return self.run(take)
+        return self.run(partial(self._acquisition.snap, image, self.geometry))
 
     def acquire(self, worth_finishing: Callable[[Frame], bool] | None = None) -> Frame:
         """A frame for each phase, (N, H, W); only the first if ``worth_finishing`` declines it."""
-        # Glass comes in runs, and a sequence cannot be stopped without wasting an exposure.
-        triggered = self.triggered and not (self._declined and worth_finishing)
-        triggered &= not self._camera.may_lag
-        take = self._acquire_triggered if triggered else self._acquire_by_snaps
-        frames = self.run(partial(take, worth_finishing or (lambda frame: True)))
-        self._declined = len(frames) == 1
-        return frames
+        return self.run(partial(self._acquisition.tile, self.geometry, worth_finishing))
 
     def snap_second_channel(self) -> Frame | None:
         """A frame of the second channel under even light, if the rig has one."""
@@ -279,8 +257,8 @@ class Microscope:
             self.run(partial(switch, channel.second, channel.exposure_ms or exposure_ms))
             return self.snap(None)
         finally:
-            if driver := self._driver:
-                driver.run(partial(switch, channel.main, exposure_ms), haltable=False)
+            if self._ready:
+                self.run(partial(switch, channel.main, exposure_ms), haltable=False)
 
     def seconds_a_tile(self) -> float:
         """An estimate from the rig file, for planning. An operator takes about ten seconds."""
@@ -306,6 +284,9 @@ class Microscope:
             self._switches.set_shutter(False)
             self._camera = Camera(core, driver, roles.camera, rig)
             self._modulator = Modulator(core, driver, roles.slm, rig)
+            self._acquisition = Acquisition(
+                driver, self._camera, self._modulator, self._switches, rig
+            )
             self.simulated = loading.is_simulated(core, roles.camera)
             self.has_scene = self.simulated and "Scene" in core.getLoadedDevices()
             self._follow_scene()
@@ -313,12 +294,7 @@ class Microscope:
             if rig.second_channel:
                 self._switches.select(rig.second_channel.device, rig.second_channel.main)
         self.sensor = Sensor(saturation_counts=self._camera.saturation_counts)
-        # A sequence leaves no room for a rolling shutter's readout, nor for discarded frames.
-        self.triggered = (
-            rig.pattern.triggered
-            and self._modulator.sequence_length >= rig.phases
-            and not (rig.camera.readout_ms or rig.camera.discard_frames)
-        )
+        self.triggered = self._acquisition.triggered
         self._ready = True
 
     def _follow_scene(self) -> None:
@@ -328,62 +304,32 @@ class Microscope:
             self.time_scale = float(read("TimeScale"))
             self._camera.noiseless = read("Replay") == "1" or read("Noise") == "0"
         self._stage.settle_s = self.rig.stage.settle_ms / 1000 * self.time_scale
+        self._acquisition.readout_s = self.rig.camera.readout_ms / 1000 * self.time_scale
         self.set_settling(self.settle_ms)
 
-    def _unload(self, driver: Driver) -> None:
-        with driver.commanding("hardware", self.rig.timeout_s):
-            loading.close_shutters(self.core)
-            loading.unload(self.core)
+    def _close(self, driver: Driver) -> None:
+        self._driver, self._ready = None, False
 
-    def _make_safe(self) -> None:
+        def unload() -> None:
+            with driver.commanding("hardware", self.rig.timeout_s):
+                loading.unload(self.core)
+
+        try:
+            if hasattr(self, "core"):
+                driver.run(unload, haltable=False)
+        except DeviceError:
+            loading.abandon(self.core)
+        finally:
+            driver.close()
+
+    def _make_safe(self, light_wanted: bool | None = None) -> None:
         if not self._ready:
             return
+        if light_wanted is not None:
+            self._switches.light_wanted = light_wanted
         try:
             self._switches.set_shutter(False)
         finally:
             self._stage.stop()
             with suppress(DeviceError):
                 self._modulator.stop_sequence()
-
-    def _expose(self) -> Frame:
-        assert self._driver is not None
-        frame = self._camera.snap()
-        # A rolling shutter's last rows are still exposing, so the pattern must stay for them.
-        readout_s = self.rig.camera.readout_ms / 1000 * self.time_scale
-        self._driver.sleep_until(time.perf_counter() + readout_s)
-        return frame
-
-    def _acquire_by_snaps(self, worth_finishing: Callable[[Frame], bool]) -> Frame:
-        modulator = self._modulator
-        frames = np.empty((self.rig.phases, *self.frame_shape), np.uint16)
-        modulator.show(modulator.patterns[0])
-        for index, following in enumerate([*modulator.patterns[1:], None]):
-            modulator.settle()
-            frame = self._expose()
-            # The copy and the caller's look at the frame then pass while the SLM settles.
-            if following is not None:
-                modulator.show(following)
-            self.geometry.upright(frame, frames[index])
-            if index == 0 and not worth_finishing(frames[0]):
-                return frames[:1]
-        return frames
-
-    def _acquire_triggered(self, worth_finishing: Callable[[Frame], bool]) -> Frame:
-        frames = np.empty((self.rig.phases, *self.frame_shape), np.uint16)
-        self._modulator.start_sequence()
-        try:
-            self._modulator.settle()
-            with self._camera.sequence(len(frames)):
-                for index, place in enumerate(frames):
-                    frame = self._camera.next_frame()
-                    if self._camera.is_leftover(frame):
-                        break
-                    self.geometry.upright(frame, place)
-                    if index == 0 and not worth_finishing(frames[0]):
-                        return frames[:1]
-                else:
-                    return frames
-        finally:
-            with suppress(Halted):
-                self._modulator.stop_sequence()
-        return self._acquire_by_snaps(worth_finishing)

@@ -84,7 +84,7 @@ class Stage:
         limit_s = self._needs_s + self._driver.timeout_s
         moving = self._motor_xy_um is not None or self._target_z_um is not None
         with self._driver.commanding("stage", limit_s):
-            arrived = self._driver.poll(self._arrived, limit_s)
+            arrived = self._driver.poll(self._arrived, limit_s, ("move", round(self._needs_s, 2)))
             if not arrived:
                 raise DeviceError(
                     f"The stage did not arrive within {limit_s:.1f} s: "

@@ -16,7 +16,7 @@ class Switches:
     def __init__(
         self, core: UniMMCore, driver: Driver, roles: Roles, rig: Rig, configuration: Configuration
     ) -> None:
-        self.lit = False
+        self.light_wanted = self._lit = False
         self._core, self._driver, self._roles, self._rig = core, driver, roles, rig
         # Compiled devices stay busy for their Delay line; Python ones know nothing of it.
         self._delays_s = {
@@ -25,16 +25,25 @@ class Switches:
             if core.isPyDevice(label)
         }
 
+    def want_light(self, wanted: bool) -> None:
+        self.light_wanted = wanted
+        self.set_shutter(wanted)
+
+    def restore_light(self) -> None:
+        """Undo a closing for safety's sake. A retake in the dark would look like bare glass."""
+        if self.light_wanted and not self._lit:
+            self.set_shutter(True)
+
     def set_shutter(self, lit: bool) -> None:
         label = self._roles.shutter
-        self.lit = False
+        self._lit = False
         with self._driver.commanding("shutter", self._driver.timeout_s):
             if lit:
                 self._core.setShutterOpen(label, True)
                 self._wait_for(label)
             else:
                 self._close(label)
-        self.lit = lit
+        self._lit = lit
 
     def shutter_is_open(self) -> bool:
         with self._driver.commanding("shutter"):
