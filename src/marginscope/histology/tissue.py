@@ -141,6 +141,6 @@ def _unscanned(black: np.ndarray) -> np.ndarray:
         cv2.morphologyEx(black.view(np.uint8), cv2.MORPH_OPEN, broad), 1, constant_values=1
     )
     cv2.floodFill(framed, None, (0, 0), (2,))
-    return cv2.dilate((framed[1:-1, 1:-1] == 2).view(np.uint8), np.ones((7, 7), np.uint8)).view(
+    return cv2.dilate((framed[1:-1, 1:-1] == 2).view(np.uint8), np.ones((11, 11), np.uint8)).view(
         bool
     )

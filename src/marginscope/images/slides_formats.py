@@ -13,13 +13,16 @@ from marginscope.images.slides_levels import (
     Source,
     level_downsample,
     pixel_um_from_dpi,
-    refuse_large_piece,
     square_pixel_um,
     to_rgb8,
+    too_large_a_piece,
     white_level,
 )
 
 _BLOCK_PX = 512
+# Pillow refuses a picture of twice its limit, and warns of one above it.
+Image.MAX_IMAGE_PIXELS = int(MOST_PIXELS_IN_ONE_PIECE / 2)
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)
 
 
 def open_scanner_file(path: Path) -> Source:
@@ -50,16 +53,11 @@ def open_scanner_file(path: Path) -> Source:
 
 
 def open_pillow(path: Path) -> Image.Image:
-    """A picture that is not yet decoded, under this package's size limit and not Pillow's."""
-    Image.MAX_IMAGE_PIXELS = int(MOST_PIXELS_IN_ONE_PIECE)
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        picture = Image.open(path)
+    """A picture that is not yet decoded, if its header is within the size limit."""
     try:
-        refuse_large_piece(path, picture.size[::-1])
-    except ValueError:
-        picture.close()
-        raise
-    return picture
+        return Image.open(path)
+    except Image.DecompressionBombError as error:
+        raise too_large_a_piece(path) from error
 
 
 def open_picture(path: Path) -> Source:

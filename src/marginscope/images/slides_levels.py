@@ -57,13 +57,17 @@ def pixel_um_from_dpi(x_dpi: float, y_dpi: float) -> float | None:
     return size_um if size_um and size_um < _COARSEST_BELIEVED_UM else None
 
 
+def too_large_a_piece(path: Path) -> InputError:
+    return InputError(
+        f"{path} stores more than the limit of {MOST_PIXELS_IN_ONE_PIECE / 1e6:.0f} megapixels "
+        "in one piece. Save it as a tiled TIFF."
+    )
+
+
 def refuse_large_piece(path: Path, shape: Sequence[int]) -> None:
     """Guard whatever has to be decoded all at once."""
-    if shape[0] * shape[1] > MOST_PIXELS_IN_ONE_PIECE:
-        raise InputError(
-            f"{path} stores {shape[1]} x {shape[0]} pixels in one piece, over the limit of "
-            f"{MOST_PIXELS_IN_ONE_PIECE / 1e6:.0f} megapixels. Save it as a tiled TIFF."
-        )
+    if math.prod(shape) > MOST_PIXELS_IN_ONE_PIECE:
+        raise too_large_a_piece(path)
 
 
 def white_level(highest: float, dtype: np.dtype) -> float:
