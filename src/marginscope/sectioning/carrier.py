@@ -81,13 +81,12 @@ def find_carrier(frames: NDArray, mixing: Mixing, dark_counts: float) -> Carrier
         row, column = np.unravel_index(power.argmax(), power.shape)
         if around[row, column] <= 20 * around[-row, -column]:
             return None
-    cycles = [(at + side // 2) % side - side // 2 for at, side in zip((row, column), power.shape)]
-    if math.hypot(*cycles) < 2:
+    wave = float(np.fft.fftfreq(len(power))[row]), float(np.fft.fftfreq(power.shape[1])[column])
+    if math.hypot(*np.multiply(wave, power.shape)) < 2:
         return None
     peak = complex(spectrum[row, column])
     steps = spectrum[-row, -column] / peak.conjugate()
     steps_error = math.sqrt(max(around[-row, -column], 0)) / abs(peak)
-    wave = float(cycles[0] / power.shape[0]), float(cycles[1] / power.shape[1])
     leaks = np.array([flicker - steps * flicker.conjugate(), 0, steps])
     return Carrier(wave, leaks, np.array([flicker_error, flicker_error, steps_error]))
 

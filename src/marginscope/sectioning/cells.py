@@ -1,6 +1,7 @@
 """Measure a tile in square cells, on a sample of its rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -27,12 +28,12 @@ class Grid:
         if not 0 < self.pixel_size_um < np.inf:
             raise InputError(f"A pixel size must be above 0 µm, not {self.pixel_size_um}.")
 
-    @property
+    @cached_property
     def step_px(self) -> int:
         """The side of the bins in which detail is measured: about half a small nucleus."""
         return max(min(round(_STEP_UM / self.pixel_size_um), min(self.shape) // 8), 1)
 
-    @property
+    @cached_property
     def cell_px(self) -> int:
         return self.step_px * max(round(_CELL_UM / (self.step_px * self.pixel_size_um)), 4)
 

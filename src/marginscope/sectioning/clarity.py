@@ -11,7 +11,9 @@ from marginscope.sectioning.masks import Mask, grown, highest, pooled
 _WINDOW_UM = 170.0
 # Some nucleus or membrane lies within this distance in any tissue, fat included.
 _STAIN_WINDOW_UM = 350.0
-_LEAST_SIGNAL_TO_NOISE = 3.5
+_LEAST_SIGNAL_TO_NOISE = 4.0
+# Below this the section is too noisy to show how sharp it is.
+CLEAR_SIGNAL_TO_NOISE = 20.0
 # As the standard deviation of a Gaussian spot. Sharp nuclei at 4.4 µm resolution give 2.9.
 _BLURRED_UM = 3.55
 _SMEARED_UM = 4.9
@@ -27,19 +29,19 @@ def saturated(frames: NDArray, level: float | None, noisy: bool, grid: Grid) -> 
     share = saturated_share(frames, level or top, grid)
     # Clipping punches holes in a demodulated nucleus, but only flattens that of a finished section.
     most = 0.03 if len(frames) > 1 else 0.1
-    return (pooled(share, 3) > most) & (share > 0) | (share > 0.5)
+    return pooled(share, 3) > most
 
 
-def spot_size_um(detail: Detail, tissue: Mask, grid: Grid) -> Map:
+def spot_size_um(detail: Detail, trace: Map, tissue: Mask, grid: Grid) -> Map:
     """The least size of Gaussian spots that would give the detail nearby; zero if none shows.
 
-    Blur takes fine detail before coarse, whatever the contrast or the number of nuclei.
+    Blur takes fine detail before coarse, whatever the contrast or the number of nuclei. Detail
+    fainter than ``trace`` is ignored.
     """
     span = grid.span(_WINDOW_UM)
     noise = pooled(detail.band_noise * tissue, span)
     fine, middle, coarse = (pooled(band * tissue, span) - noise for band in detail.bands)
-    level = pooled(np.abs(detail.level) * tissue, span)
-    floor = np.maximum(1.2 * noise, (0.04 * level) ** 2) + 1e-100
+    floor = np.maximum(1.2 * noise, pooled(trace**2 * tissue, span)) + 1e-100
     by_fine = _spot_size(middle / (np.maximum(fine, 0) + 0.03 * noise + 1e-100), 1, grid)
     by_coarse = _spot_size(coarse / (np.maximum(middle, 0) + 0.15 * noise + 1e-100), 2, grid)
     # Where noise drowns the finest band the next pair decides, though large nuclei sway it more.
@@ -68,6 +70,10 @@ def blurred(spot_um: Map, detail: Detail, tissue: Mask, known_optics: bool, grid
             for values in (detail.level, detail.valley, detail.peak, detail.bands[1])
         )
         apart = (middle > (1.3 * level) ** 2) | (level - valley < 0.3 * (peak - valley))
+        # Few nuclei leave the detail in few cells.
+        apart |= pooled(np.sqrt(detail.bands[1]) * tissue, span) ** 2 < 0.55 * middle * pooled(
+            tissue, span
+        )
         soft &= ~apart | (spot_um > _SMEARED_UM * coarse_pixels)
     # Blur covers an area; a lone soft feature is the tissue's own.
     widespread = pooled(soft & tissue, grid.span(300)) > 0.5 * pooled(tissue, grid.span(300))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from marginscope.sectioning.carrier import brightest_crop, find_carrier
 from marginscope.sectioning.linefit import LineFit, fit_lines
 from marginscope.sectioning.lines import Lines, cross_stripes, lines_at, sample_lines
+from marginscope.sectioning.lockin import cross_checked
 from marginscope.sectioning.mixing import Mixing, mixing_for
 from marginscope.sectioning.noise import Noise, is_white, line_noise, sensor_noise
 from marginscope.sectioning.patterns import Pattern, even_phases
@@ -73,19 +74,21 @@ def find_correction(
     found = _from_spectrum(task, noise)
     if found is None and crossed and fit.misfit < math.inf:
         # The stripes are there, but nothing measured on them can be believed.
-        unfitted = replace(fit, stripes=(0.0, 0.0), errors=(0.0, 0.0))
+        unfitted = replace(fit, stripes=(0.0, 0.0), errors=(0.0, 0.0), misfit=0.0)
         found = _from_lines(replace(task, thorough=False), lines, unfitted, noise)
     is_sure = known is not None or is_white(lines.phasor)
     return replace(found or Correction(task.start, noise), noise_is_sure=is_sure)
 
 
 def _from_lines(task: _Task, lines: Lines, fit: LineFit, noise: Noise) -> Correction:
+    fit = cross_checked(fit, lines, task.dark)
     wanted = _MOST_LINES * 2 if task.thorough else _lines_needed(fit, len(lines.mean))
     if wanted > len(lines.mean):
         more = sample_lines(task.frames, task.start, lines.axis, wanted, lines.window)
         if len(more.mean) > len(lines.mean):
             refit = fit_lines(more, fit.frequency, task.dark_counts, fit.leaks)
-            lines, fit = (more, refit) if refit.misfit < math.inf else (lines, fit)
+            if refit.misfit < math.inf:
+                lines, fit = more, cross_checked(refit, more, task.dark)
     mixing, phases = _corrected(task, _trusted(fit.leaks, fit.stripes, fit.errors), lines)
     wave, origin_rad = _wave_of(task.frames, lines, fit, mixing)
     amplitude = fit.carriers[:, 2]

@@ -46,7 +46,7 @@ class Coverage:
 def textured(detail: Detail, least_variance: Map | float, grid: Grid) -> Mask:
     """Cells with detail of a nucleus's size, well above noise and not a mere trace."""
     noise = np.maximum(pooled(detail.band_noise, 3), least_variance * 20 / grid.step_px**2)
-    trace = 0.03 * (quantile(detail.peak, 0.98) - detail.valley.min())
+    trace = 0.03 * _range(detail)
     rounding = 1e-5 * np.abs(detail.level)
     ratio = detail.bands[1] / (np.maximum(noise, np.maximum(trace, rounding) ** 2 / 3.5) + 1e-100)
     # Faint detail counts where it is widespread. The cap keeps a bright edge from spreading.
@@ -90,7 +90,18 @@ def cover_frames(shown: Mask, light: Light, grid: Grid) -> Coverage:
     # What is left of an empty patch between glass and tissue is the tissue's own rim.
     doubt = empty & ~glass
     rim = doubt & ~wide_parts(doubt, grid.span(_GLOW_UM)) & grown(shown, 5) & grown(glass, glow)
-    return Coverage(~empty | rim, glass)
+    return Coverage(~empty | rim | _chance_gaps(doubt, shown, ~empty, light, grid), glass)
+
+
+def _chance_gaps(doubt: Mask, shown: Mask, tissue: Mask, light: Light, grid: Grid) -> Mask:
+    """Where only scattered nuclei take the stripes, wider gaps between them are to be expected."""
+    share = shown.sum() / max(tissue.sum(), 1)
+    if not (doubt.any() and 0 < share < 0.4):
+        return np.zeros_like(doubt)
+    span = grid.span(_DROPLET_UM / share**0.5 * 1.3)
+    between = quantile(light.level[tissue], 0.75)
+    wide = joined_to(doubt, wide_parts(doubt, span) | (light.level > 1.1 * between))
+    return doubt & ~wide & grown(shown, span)
 
 
 def cover_section(texture: Mask, detail: Detail, light: Light, grid: Grid) -> Coverage:
@@ -103,10 +114,18 @@ def cover_section(texture: Mask, detail: Detail, light: Light, grid: Grid) -> Co
     glass = empty & (light.level <= _glass_limit(~empty, empty, light, grid))
     if not texture.any():
         return Coverage(texture, glass)
-    # Nuclei smeared out of sight would lift a patch above the tissue's background beside it.
-    between = 0.8 * detail.valley + 0.2 * detail.peak + light.level - detail.level
-    background = _spread(np.maximum(between, 0.9 * light.level), texture, grid)
-    return Coverage(~glass & (~empty | (light.level <= background)), glass)
+    return Coverage(~glass & (~empty | _like_background(texture, detail, grid)), glass)
+
+
+def _like_background(texture: Mask, detail: Detail, grid: Grid) -> Mask:
+    """Nuclei smeared out of sight would lift a patch above the tissue's background, and mottle it."""
+    level, extent = detail.level, _range(detail)
+    noise = np.sqrt(detail.variance) / grid.step_px
+    background = _spread(np.minimum(detail.valley + 2.5 * noise, level), texture, grid)
+    contrast = _spread(detail.peak - detail.valley, texture, grid)
+    mottling = pooled((level - pooled(level, 5)) ** 2, 5)
+    even = mottling < (0.005 * extent) ** 2 + 2 * detail.variance / grid.cell_px**2
+    return level <= background + 0.025 * extent + even * (0.2 * contrast + 0.03 * extent)
 
 
 def own_glass_limit(level: NDArray, tissue_counts: float, zero: float) -> float:
@@ -115,6 +134,10 @@ def own_glass_limit(level: NDArray, tissue_counts: float, zero: float) -> float:
     return glass + min(
         0.6 * (glass - zero) + 0.02 * (tissue_counts - glass), 0.15 * (tissue_counts - glass)
     )
+
+
+def _range(detail: Detail) -> float:
+    return quantile(detail.peak, 0.98) - float(detail.valley.min())
 
 
 def _glass_limit(tissue: Mask, empty: Mask, light: Light, grid: Grid) -> float:

@@ -84,7 +84,9 @@ def _solve(
     """The leaks, their sizes and errors, and how far they moved. Powers are over the signal's."""
     total = moments.sum(axis=0)
     normal = total[:, :-1]
-    ridge = _IS_OFFSET * (variance / offset**2) + np.abs(normal.diagonal()) * 1e-9 + 1e-100
+    # The second term outweighs the rounding of the sums, which would otherwise choose the offset.
+    ridge = _IS_OFFSET * (variance / offset**2 + 1e-5 * normal[2, 2])
+    ridge += np.abs(normal.diagonal()) * 1e-9 + 1e-100
     inverse = np.linalg.inv(normal + np.diag(ridge))
     solution = inverse @ total[:, -1]
     # Lines are independent, pixels are not: the lines' disagreement shows errors of the model.

@@ -51,9 +51,9 @@ def mixing_for(phases_rad: Sequence[float]) -> Mixing:
 
 def mix(frames: NDArray, mixing: Mixing, noise: Noise) -> tuple[NDArray, NDArray]:
     """The phasor's magnitude, less the bias that ``noise`` gives it, and the frames' mean."""
-    # NumPy allocates, because its large arrays get huge pages and so fault less.
-    section = np.empty(frames.shape[1:], np.float32)
-    widefield = np.empty_like(section)
+    # The allocator keeps one block for the next tile, where it would hand two back to the system;
+    # faulting them in again takes longer than the arithmetic.
+    section, widefield = np.empty((2, *frames.shape[1:]), np.float32)
     floor = np.array([noise.slope, noise.intercept, noise.least]) * (2 * mixing.noise_gain)
     _mix(frames, mixing.table(), floor.astype(np.float32), section, widefield)
     if frames.dtype.kind == "f" and not _largest_power(section, widefield) < LARGEST_VALUE**2:

@@ -27,7 +27,8 @@ def sensor_noise(sensor: Sensor) -> Noise | None:
     gain, read, dark = sensor.counts_per_electron, sensor.read_noise_counts, sensor.dark_counts
     if gain is None or read is None or dark is None:
         return None
-    return Noise(gain, read**2 - gain * dark, read**2)
+    # No camera is quieter than the rounding of its counts.
+    return Noise(gain, read**2 - gain * dark, max(read**2, 1 / 12))
 
 
 def line_noise(counts: NDArray, residual: NDArray, residual_gain: float, frame_count: int) -> Noise:
@@ -49,7 +50,7 @@ def is_white(values: NDArray) -> bool:
 def _fit_roughness(
     counts: NDArray, residual: NDArray, residual_weight: float, counts_weight: float
 ) -> tuple[float, float, float]:
-    runs = (counts.shape[1] - 2) // _RUN_PX
+    runs = max(counts.shape[1] - 2, 0) // _RUN_PX
     levels = np.empty(len(counts) * runs)
     variances = np.empty(len(counts) * runs)
     for index in range(len(levels)):

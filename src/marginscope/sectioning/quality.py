@@ -21,7 +21,7 @@ from marginscope.sectioning.correction import find_correction
 from marginscope.sectioning.coverage import Coverage, Light
 from marginscope.sectioning.demodulation import Section
 from marginscope.sectioning.frames import as_frames
-from marginscope.sectioning.masks import pooled, quantile
+from marginscope.sectioning.masks import Mask, pooled, quantile
 from marginscope.sectioning.patterns import Pattern
 from marginscope.sectioning.sensor import UNKNOWN_SENSOR, Sensor
 from marginscope.status import Status
@@ -177,8 +177,8 @@ def _judge(
     grid, light, tissue = tile.grid, tile.light, cover.tissue
     cells = np.where(cover.glass, np.uint8(Status.GLASS), np.uint8(doubt))
     if tissue.any():
-        spot_um = clarity.spot_size_um(detail, tissue, grid)
         ratio = clarity.signal_to_noise(peak, variance, grid)
+        spot_um = _spot_sizes(tile, detail, tissue, ratio < clarity.CLEAR_SIGNAL_TO_NOISE)
         cells[tissue] = Status.ASSESSED
         cells[tissue & clarity.too_faint(ratio)] = Status.WEAK_STAIN
         cells[clarity.blurred(spot_um, detail, tissue, tile.pattern is not None, grid)] = (
@@ -196,6 +196,17 @@ def _judge(
                 level, tissue_counts, light.zero
             )
     return _mark_saturated(tile, cells)
+
+
+def _spot_sizes(tile: _Tile, detail: Detail, tissue: Mask, noisy: Mask) -> Map:
+    spot_um = clarity.spot_size_um(detail, 0.04 * detail.level, tissue, tile.grid)
+    if len(tile.frames) == 1 or not (noisy & tissue).any():
+        return spot_um
+    # Defocus fades the section into noise, but the widefield image still shows the blur. Uneven
+    # phases leave a ripple in it, which the larger trace ignores.
+    widefield = measure_detail(tile.section.widefield, tile.grid)
+    by_widefield = clarity.spot_size_um(widefield, 0.3 * detail.level, tissue, tile.grid)
+    return np.where(noisy & (by_widefield > 0), by_widefield, spot_um)
 
 
 def _without_pattern(tile: _Tile, noise_counts: float) -> NDArray[np.uint8]:

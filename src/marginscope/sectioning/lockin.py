@@ -1,0 +1,56 @@
+"""A second opinion on the leaks, which harmonics in the stripes cannot mislead.
+
+A micromirror device's square wave, or an uncorrected grey response, bends the phasor off the
+stripes' phase, and the line fit takes part of that for a leak. Reading the phasor at zero and at
+minus the stripes' frequency has no such bias, though the specimen's texture makes it noisier.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from marginscope.sectioning.linefit import LineFit
+from marginscope.sectioning.lines import Lines
+
+_LEAST_MISFIT = 0.0008
+_MOST_LINES = 64
+_LEAST_LINES = 8
+
+
+def cross_checked(fit: LineFit, lines: Lines, dark_counts: float) -> LineFit:
+    """``fit``, or the lock-in's leaks if the two disagree by more than its texture can explain."""
+    used = np.flatnonzero(fit.carriers[:, 2])
+    if not _LEAST_MISFIT < fit.misfit < math.inf or len(used) < _LEAST_LINES:
+        return fit
+    used = used[:: -(-len(used) // _MOST_LINES)]
+    taper = np.hanning(lines.length_px + 2)[1:-1].astype(np.float32)
+    phasor, light = lines.phasor[used] * taper, (lines.mean[used] - np.float32(dark_counts)) * taper
+    levels = light.sum(axis=1, dtype=np.float64)
+    flicker, flicker_error = _ratio(phasor.sum(axis=1), levels)
+
+    angles = (fit.carriers[used, 1:2] * np.arange(lines.length_px)).astype(np.float32)
+    wave = np.cos(angles) + 1j * np.sin(angles)
+    phasor -= np.complex64(flicker) * light
+    forward = np.vecdot(wave, phasor).astype(complex)
+    steps, steps_error = _ratio((wave * phasor).sum(axis=1), forward.conj())
+    flicker -= steps * flicker.conjugate()
+
+    # The fit's flicker may exceed the lock-in's by what an unknown dark level hides, no more.
+    plausible = abs(fit.leaks[0] - flicker) < 2 * abs(flicker) + 4 * flicker_error + 0.01
+    if plausible and abs(fit.leaks[2] - steps) < 4 * steps_error:
+        return fit
+    haze = math.sqrt(levels @ levels / np.vdot(forward, forward).real / 2)
+    return replace(
+        fit,
+        leaks=np.array([flicker, 0, steps]),
+        stripes=(abs(flicker) * haze, abs(steps) / math.sqrt(2)),
+        errors=(flicker_error * haze, steps_error / math.sqrt(2)),
+    )
+
+
+def _ratio(values: np.ndarray, base: np.ndarray) -> tuple[complex, float]:
+    """The least-squares ``values / base`` over the lines, and its standard error."""
+    power = np.vdot(base, base).real + 1e-300
+    ratio = complex(np.vdot(base, values) / power)
+    return ratio, float(np.linalg.norm((values - ratio * base) * base) / power)
