@@ -91,7 +91,7 @@ def report_real(data):
 
 
 def simulated(kind, seed):
-    specimen, window = make_specimen(kind, seed, (4, 4), edge=False), Window((0, 0), (400, 400))
+    specimen, window = make_specimen(kind, seed, (4, 4), edge=False), Window((0, 0), (700, 700))
     centres = specimen.centres_rc_px(window)
     return Field(render_section(specimen, window)[0], centres, np.full(len(centres), np.nan))
 

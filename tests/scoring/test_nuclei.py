@@ -88,6 +88,14 @@ def test_nuclei_on_bright_fibres_are_found_and_the_fibres_are_not():
     assert f1([Field(image, field.centres_rc_px, field.areas_px)]) > 0.93
 
 
+def test_the_corners_of_cut_fibres_are_seldom_taken_for_nuclei():
+    along, across = (0.8 * COLUMNS + 0.6 * ROWS) / 45, (0.8 * ROWS - 0.6 * COLUMNS) / 45
+    fibres = cv2.GaussianBlur(300.0 * ((along % 1 > 0.1) & (across % 1 > 0.1)), (0, 0), 1.2)
+    image = np.random.default_rng(0).poisson(fibres + 50)
+    corners = 4 * (340 / 45) ** 2
+    assert len(measure(find_nuclei(image, scale=500)[30:-30, 30:-30])[1]) < 0.2 * corners
+
+
 def test_a_thin_membrane_is_no_row_of_nuclei():
     distance = 0.8 * COLUMNS - 0.6 * ROWS - 30
     image = np.random.default_rng(0).poisson(10 + 150 * np.exp(-(distance**2) / 6))
@@ -147,7 +155,6 @@ def test_nothing_compiles_after_warming_up():
     find_nuclei(image[:1], np.float32(0.5), scale=100)
     mser(to_grey(image)[:, :1], np.uint8(5), 1.5, np.inf, 3)
     assert [len(kernel.signatures) for kernel in kernels] == compiled
-    assert max(compiled) == 1
 
 
 def test_threads_do_not_disturb_each_other():

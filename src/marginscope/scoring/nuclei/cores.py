@@ -25,6 +25,7 @@ class Rules(NamedTuple):
     faint_share: float = 0.18  # below this, a membrane could be as bright
     membrane_relief: float = 0.65  # how much of its height a membrane may vary by along its length
     ridge_relief: float = 0.4  # the same for a bright fibre or stripe
+    plateau_relief: float = 0.3  # and for the way from a wide fibre's corner to its middle
     outline_share: float = 0.45  # of the nucleus's own height
 
 
@@ -93,7 +94,7 @@ def judge_cores(
     margin = (surface.shape[0] - cores.shape[0]) // 2
     summits = _find_summits(cores, grey)
     steps = _line_steps(margin, surface.shape[1])
-    flat = surface.ravel()
+    flat, heights = surface.ravel(), height.ravel()
     outline = np.zeros(len(summits), np.float32)
     for core in range(1, len(summits)):
         row, column = divmod(summits[core], cores.shape[1])
@@ -104,6 +105,9 @@ def judge_cores(
             continue
         # A crowd of nuclei is often level over a short line by chance, but not over a long one.
         if _on_level_line(flat, at, steps, _POINTS, rules.ridge_relief * rise):
+            continue
+        tolerance = rules.plateau_relief * rise
+        if _leads_to_ground(flat, heights, surface.shape, margin, at, steps, tolerance):
             continue
         faint = rise < rules.faint_share * bright
         if faint and _on_level_line(flat, at, steps, _POINTS // 2, rules.membrane_relief * rise):
@@ -125,6 +129,33 @@ def _on_level_line(
             if max(abs(ahead - level), abs(behind - level)) > tolerance:
                 break
         else:
+            return True
+    return False
+
+
+@kernel()
+def _leads_to_ground(
+    levels: np.ndarray,
+    heights: np.ndarray,
+    shape: tuple[int, ...],
+    margin: int,
+    at: int,
+    steps: np.ndarray,
+    tolerance: float,
+) -> bool:
+    """Whether a level path leads to the ground, as from a corner too narrow to count as ground."""
+    rows, columns = shape
+    for ray in range(_LINES):
+        line, way = ray // 2 * 2, 1 - ray % 2 * 2
+        end = min(max(at + way * steps[line, _POINTS - 1], 0), levels.size - 1)
+        if abs(levels[end] - levels[at]) > tolerance or heights[end] > tolerance:
+            continue
+        row, column = divmod(end, columns)
+        # The margin only repeats the edge, so it is level whatever lies there.
+        level = margin <= row < rows - margin and margin <= column < columns - margin
+        for point in range(_POINTS - 1):
+            level = level and abs(levels[at + way * steps[line, point]] - levels[at]) <= tolerance
+        if level:
             return True
     return False
 
