@@ -1,0 +1,1 @@
+"""Score DAB immunohistochemistry, and check how well scores agree."""
