@@ -1,6 +1,7 @@
 """The command line: one module a command, each with its own ``app``."""
 
 import io
+import logging
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -54,6 +55,8 @@ def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # tifffile logs the damage that our own message goes on to name.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
         app(args, prog_name="marginscope")
     except (MarginscopeError, OSError) as error:

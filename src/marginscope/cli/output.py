@@ -60,7 +60,7 @@ def _plain(value: Any) -> Any:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """One bar a step, on standard error."""
+    """One bar a step, on standard error. What follows a tab in its name is a changing note."""
     from rich import progress
     from rich.console import Console
 
@@ -69,6 +69,7 @@ def progress_bars() -> Iterator[Progress]:
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
+        progress.TextColumn("{task.fields[note]}", markup=False),
         console=Console(stderr=True),
         redirect_stdout=False,
         refresh_per_second=4,
@@ -76,11 +77,12 @@ def progress_bars() -> Iterator[Progress]:
     tasks: dict[str, progress.TaskID] = {}
 
     def advance(step: str, done: int, total: int) -> None:
+        step, _, note = step.partition("\t")
         if step not in tasks:
             # Started late, so that a refusal is the only thing printed.
             bars.start()
-            tasks[step] = bars.add_task(step, total=total)
-        bars.update(tasks[step], completed=done, total=total)
+            tasks[step] = bars.add_task(step, total=total, note=note)
+        bars.update(tasks[step], completed=done, total=total, note=note)
 
     try:
         yield advance

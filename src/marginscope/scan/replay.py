@@ -1,0 +1,122 @@
+"""Results from stored tiles: the current one, one by another model, or a copy of a whole face."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from marginscope.cases import tiles
+from marginscope.cases.case import Case
+from marginscope.cases.face import Face
+from marginscope.cases.outcome import Outcome
+from marginscope.cases.tiles import RawTile
+from marginscope.errors import InputError, MarginscopeError, StorageError
+from marginscope.mosaic import warmup as mosaic_warmup
+from marginscope.progress import Progress, no_progress
+from marginscope.scan.pictures import save_picture
+from marginscope.scan.pipeline import Pipeline
+from marginscope.scoring import warmup as scoring_warmup
+from marginscope.scoring.model import Model
+from marginscope.sectioning import warmup as sectioning_warmup
+
+
+def warm_up(model: Model, dtype: DTypeLike = np.uint16) -> None:
+    """Compile or load every kernel now, so that none does while the stage waits."""
+    tiles.warm_up()
+    sectioning_warmup.warm_up(dtype)
+    mosaic_warmup.warm_up()
+    scoring_warmup.warm_up(model)
+
+
+def keep_outcome(face: Face, outcome: Outcome) -> Outcome:
+    face.keep(outcome)
+    save_picture(face, outcome)
+    return outcome
+
+
+def score_stored(face: Face, model: Model | None, progress: Progress = no_progress) -> Outcome:
+    """Work the result out afresh from the tiles, by the face's own model unless one is given."""
+    if model:
+        _check_model(face, model)
+    with Pipeline(face, model) as pipeline:
+        pipeline.run(pipeline.stored(), f"Scoring {face.name}", progress)
+        return pipeline.finish(progress=progress)
+
+
+def current_outcome(
+    face: Face, progress: Progress = no_progress, *, verify: bool = False
+) -> Outcome:
+    """The recorded result if the tiles are still those behind it, or else a fresh one.
+
+    A tile whose size and time are unchanged is trusted, unless ``verify`` asks for checksums.
+    Nothing is written.
+    """
+    recorded = None
+    with suppress(MarginscopeError):
+        recorded = face.recorded_outcome()
+    if recorded and _still_holds(face, recorded, verify):
+        return recorded
+    return score_stored(face, recorded.model if recorded else None, progress)
+
+
+def rescore(face: Face, model: Model, progress: Progress = no_progress) -> Outcome:
+    """Record a result by another model. Earlier results stay."""
+    _check_model(face, model)
+    if not face.result_folders():
+        keep_outcome(face, score_stored(face, None, progress))
+    return keep_outcome(face, score_stored(face, model, progress))
+
+
+def copy_face(
+    source: Face, case: Case, model: Model | None, resume: bool, progress: Progress = no_progress
+) -> Outcome:
+    """Put a stored face's tiles through the pipeline into another case."""
+    if model:
+        _check_model(source, model)
+    face = case.face_to_resume(source.name, resume) or case.add_face(source.record)
+    if face.record.created != source.record.created:
+        raise InputError(f"Face {face.name!r} of {case.path} is another scan. Give a new --out.")
+    face.require_room(len(face.record.sites) - len(face.takes()))
+    with Pipeline(face, model) as pipeline:
+        fetches = pipeline.stored()
+        for site, names in source.takes().items():
+            if site not in fetches or len(fetches[site]) < len(names):
+                fetches[site] = [partial(_copied, source, pipeline, n) for n in names.values()]
+        pipeline.run(fetches, f"Processing {face.name}", progress)
+        return keep_outcome(face, pipeline.finish(progress=progress))
+
+
+def _copied(source: Face, pipeline: Pipeline, file_name: str) -> RawTile | None:
+    try:
+        tile = source.read_tile(file_name)
+    except StorageError:
+        pipeline.damaged.add(file_name)
+        return None
+    if not (pipeline.face.tile_folder / file_name).exists():
+        pipeline.face.store(tile)
+    return tile
+
+
+def _check_model(face: Face, model: Model) -> None:
+    model.check_usable(face.record.simulated)
+    if model.needs_red and not (face.record.rig or {}).get("second_channel"):
+        raise InputError(f"This model needs the red channel, which face {face.name!r} lacks.")
+
+
+def _still_holds(face: Face, outcome: Outcome, verify: bool) -> bool:
+    files = face.tile_files()
+    if files.keys() != outcome.tile_files.keys():
+        return False
+    # Copying a case changes every file's time, and no file's content.
+    suspects = (name for name in files if verify or files[name] != outcome.tile_files[name])
+    return all(_readable(partial(face.read_tile, n)) != (n in outcome.damaged) for n in suspects)
+
+
+def _readable(read: Callable[[], RawTile]) -> bool:
+    try:
+        read()
+    except StorageError:
+        return False
+    return True

@@ -1,0 +1,72 @@
+"""Threads that store tiles and then process them, with a ceiling on what may wait."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_WAITING_BYTES = 200e6
+# One thread waits for the disk while the other prepares the next file.
+_STORING_THREADS = 2
+_MOST_THREADS = 6
+
+
+class Workers:
+    """The first error in any job reaches the next caller. Storing goes on regardless."""
+
+    def __init__(self, job_bytes: int) -> None:
+        self._room = int(min(max(_WAITING_BYTES // job_bytes, 1), 24))
+        self._storing = ThreadPoolExecutor(_STORING_THREADS, "store")
+        self._working = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), "score")
+        self._changed = threading.Condition()
+        self._pending = 0
+        self._error: BaseException | None = None
+        self._closing = False
+
+    def submit(self, fetch: Callable[[], T], work: Callable[[T], None]) -> None:
+        """Queue ``work(fetch())``, then wait while there is no room for another."""
+        with self._changed:
+            self._pending += 1
+        self._storing.submit(self._fetch, fetch, work)
+        self._wait_for(self._room)
+
+    def drain(self) -> None:
+        self._wait_for(0)
+
+    def close(self) -> None:
+        """Finish storing what was submitted, and drop the processing that has not begun."""
+        self._closing = True
+        self._storing.shutdown()
+        self._working.shutdown()
+
+    def _wait_for(self, most_pending: int) -> None:
+        with self._changed:
+            # On Windows only a wait with a time-out lets Ctrl-C through.
+            while self._pending > most_pending and not self._error:
+                self._changed.wait(0.2)
+            if self._error:
+                raise self._error
+
+    def _fetch(self, fetch: Callable[[], T], work: Callable[[T], None]) -> None:
+        try:
+            self._working.submit(self._work, work, fetch())
+        except BaseException as error:
+            self._done(error)
+
+    def _work(self, work: Callable[[T], None], item: T) -> None:
+        try:
+            if not (self._error or self._closing):
+                work(item)
+        except BaseException as error:
+            self._done(error)
+        else:
+            self._done(None)
+
+    def _done(self, error: BaseException | None) -> None:
+        with self._changed:
+            self._error = self._error or error
+            self._pending -= 1
+            self._changed.notify_all()
