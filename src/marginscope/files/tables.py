@@ -8,15 +8,25 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
+from unicodedata import normalize
 
 from marginscope.errors import InputError
-from marginscope.files.text import read_text
+from marginscope.files.text import read_bytes, read_text
 from marginscope.files.writing import replacing
 
 _SEPARATORS = "\t;,|"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_MOST_WORKBOOK_MB = 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_EMPTY = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_NO_VALUE = {"", "na", "n/a", "#n/a", "#div/0!", "nan", "null", "none", "nd", "n.d.", "-", "–", "—"}
+_NUMBER = {
+    point: re.compile(
+        rf"[+-]?(?=[{point}]?\d)([1-9]\d{{0,2}}([{group}]\d{{3}})+|\d*)([{point}]\d*)?(e[+-]?\d+)?%?"
+    )
+    for point, group in (".,", ",.")
+}
+_Row = tuple[int, tuple[str, ...]]
 
 
 def column_key(name: str) -> str:
@@ -37,6 +47,8 @@ class Table:
     def find(self, *names: str) -> str | None:
         """The header of the first of ``names`` that the table has."""
         for name in names:
+            if self.header.count(name) == 1:
+                return name
             matches = [title for title in self.header if column_key(title) == column_key(name)]
             if len(matches) > 1:
                 raise InputError(f"{self.path} has two columns named {name!r}. Rename one.")
@@ -56,56 +68,74 @@ class Table:
 
     def numbers(self, *names: str) -> list[float]:
         """A column of numbers, with NaN for empty cells. Ambiguous separators are refused."""
-        cells = [re.sub(r"[\s'’]", "", cell).replace("−", "-") for cell in self.texts(*names)]
-        decimal_mark = self._decimal_mark(cells, names[0])
-        grouping = "." if decimal_mark == "," else ","
-        number = re.compile(
-            rf"[+-]?(\d{{1,3}}([{grouping}]\d{{3}})+|\d*)([{decimal_mark}]\d*)?([eE][+-]?\d+)?"
+        cells = self.texts(*names)
+        readings = {point: [_number(cell, point) for cell in cells] for point in ".,"}
+        whole = [point for point, values in readings.items() if None not in values]
+        if not whole:
+            best = min(readings.values(), key=lambda values: values.count(None))
+            self._refuse(best.index(None), *names, fault="is not a number. Write it like 1234.5")
+        point = whole[0]
+        if len(whole) > 1 and readings["."] != readings[","]:
+            index = next(i for i, cell in enumerate(cells) if "." in cell or "," in cell)
+            point = self._decimal_point(cells[index]) or self._refuse(
+                index,
+                *names,
+                fault="could be a decimal or thousands. Save the table with commas between "
+                "columns, decimal points and no thousands separator",
+            )
+        return [value for value in readings[point] if value is not None]
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether most of the column's values are numbers."""
+        given = [cell for cell in self.texts(name) if _number(cell, ".") is not math.nan]
+        return 2 * sum(map(_is_number, given)) > len(given)
+
+    def _decimal_point(self, example: str) -> str | None:
+        """For a column such as 1,234: other columns are the best witness, then the separator."""
+        witnessed = set()
+        for row in self.rows:
+            for cell in row:
+                points = [point for point in ".," if _number(cell, point) is not None]
+                witnessed.update(points if len(points) == 1 else [])
+        if len(witnessed) == 1:
+            return witnessed.pop()
+        # Spreadsheets separate with semicolons where the comma is the decimal point.
+        usual = "," if self.separator == ";" else "."
+        return usual if usual in example else None
+
+    def _refuse(self, index: int, *names: str, fault: str) -> NoReturn:
+        raise InputError(
+            f"{self.path}, line {self.line_numbers[index]}: {self.texts(*names)[index]!r} in "
+            f"column {self.find(*names)!r} {fault}."
         )
-        values = []
-        for cell, line in zip(cells, self.line_numbers, strict=True):
-            if cell.casefold() in _EMPTY:
-                values.append(math.nan)
-            elif number.fullmatch(cell) and re.match(r"[+-]?[.,]?\d", cell):
-                values.append(float(cell.replace(grouping, "").replace(decimal_mark, ".")))
-            else:
-                raise InputError(
-                    f"{self.path}, line {line}: {cell!r} in column {names[0]!r} is not a number. "
-                    "Write it like 1234.5."
-                )
-        return values
-
-    def _decimal_mark(self, column: list[str], name: str) -> str:
-        # The column itself is the best witness; the rest of the table is the next best.
-        for cells in (column, (cell for row in self.rows for cell in row)):
-            for cell in cells:
-                mark = re.fullmatch(r"[+-]?[\d.,]*([.,])\d+([eE][+-]?\d+)?", cell)
-                if mark and not _GROUPED.fullmatch(cell) and cell.count(mark[1]) == 1:
-                    return mark[1]
-        for cell, line in zip(column, self.line_numbers, strict=True):
-            # Spreadsheets that separate with semicolons may group thousands with a point.
-            if _GROUPED.fullmatch(cell) and ("," in cell or self.separator == ";"):
-                raise InputError(
-                    f"{self.path}, line {line}: {cell!r} in column {name!r} could be a decimal "
-                    "or thousands. Save the table with commas between columns, decimal points "
-                    "and no thousands separator."
-                )
-        return "."
 
 
-def read_table(path: Path) -> Table:
-    """Read a CSV with any usual separator, skipping titles above the header and empty rows."""
-    text = read_text(path)
-    try:
-        separator = max(_SEPARATORS, key=lambda mark: _evenness(_rows(text[:100_000], mark)))
-        rows = _rows(text, separator)
-    except csv.Error as error:
-        raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from error
-    # A title fills fewer cells than the header, which is as full as the usual row.
-    filled = [sum(map(bool, cells)) for _, cells in rows]
-    usual = max(Counter(filled).items(), key=lambda item: (item[0] > 1, item[1], item[0]),
-                default=(0, 0))[0]  # fmt: skip
-    start = next((i for i, count in enumerate(filled) if count >= usual), 0)
+def _number(cell: str, point: str) -> float | None:
+    """None for text, and the one object ``math.nan`` for no value, so that lists compare equal."""
+    cell = re.sub(r"(?<=\d)[\s'’](?=\d{3}|%)", "", normalize("NFKC", cell).casefold()).replace(
+        "−", "-"
+    )
+    if cell in _NO_VALUE:
+        return math.nan
+    if not _NUMBER[point].fullmatch(cell):
+        return None
+    value = float(cell.rstrip("%").replace(",."[point == ","], "").replace(point, "."))
+    return value / 100 if cell.endswith("%") else value if math.isfinite(value) else None
+
+
+def _is_number(cell: str) -> bool:
+    return any(_number(cell, point) not in (None, math.nan) for point in ".,")
+
+
+def read_table(path: Path, *, has: Sequence[str] = ()) -> Table:
+    """Read a CSV with any usual separator, or a workbook's first sheet.
+
+    Titles above the header and empty rows are skipped. Any column that it ``has`` marks the header.
+    """
+    separator, rows = (
+        _workbook_rows(path) if path.suffix.lower() in _WORKBOOKS else _text_rows(path)
+    )
+    start = _header_index(rows, {column_key(name) for name in has})
     if len(rows) - start < 2:
         raise InputError(f"{path} needs a header row with at least one row below it.")
     header = rows[start][1]
@@ -126,13 +156,71 @@ def read_table(path: Path) -> Table:
     )
 
 
-def _rows(text: str, separator: str) -> list[tuple[int, tuple[str, ...]]]:
+def _header_index(rows: list[_Row], keys: set[str]) -> int:
+    """A title fills fewer cells than the header, which is as full as the usual row."""
+    top = [cells for _, cells in rows[:1000]]
+    filled = [sum(map(bool, cells)) for cells in top]
+    usual = max(set(filled), key=lambda n: (n > 1, filled.count(n), n), default=0)
+    named = [i for i, cells in enumerate(top) if keys & set(map(column_key, cells))]
+    if named:
+        return max(named, key=lambda index: min(filled[index], usual))
+    start = next((index for index, count in enumerate(filled) if count >= usual), 0)
+    # R and pandas leave the first column unnamed, and people often the last.
+    if start and filled[start - 1] >= max(2, usual - 1) and any(map(_is_number, top[start])):
+        return start - 1
+    return start
+
+
+def _workbook_rows(path: Path) -> tuple[str, list[_Row]]:
+    from python_calamine import CalamineError, load_workbook
+
+    data = read_bytes(path, _MOST_WORKBOOK_MB)
+    tells_merges = path.suffix.lower() != ".ods"
+    try:
+        sheet = load_workbook(io.BytesIO(data)).get_sheet_by_index(
+            0, load_merged_cells=tells_merges
+        )
+    except CalamineError as error:
+        raise InputError(f"{path} is damaged or not a workbook. Save it again as CSV.") from error
+    rows = [
+        [f"{value:.15g}" if isinstance(value, float) else str(value) for value in row]
+        for row in sheet.to_python(skip_empty_area=False)
+    ]
+    # Text merged down a column, as a group's name often is, belongs to each of its rows.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if tells_merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row) and not _is_number(rows[top][left]):
+                row[left] = rows[top][left]
+    return ",", _filled(enumerate(rows, 1))
+
+
+def _text_rows(path: Path) -> tuple[str, list[_Row]]:
+    text = read_text(path)
+    try:
+        separator = max(_SEPARATORS, key=lambda mark: _evenness(_split(text[:100_000], mark)))
+        # A quote that is never closed would silently swallow the rest, and so this last line too.
+        *rows, (line, last) = _split(text + "\nend", separator)
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from error
+    if last != ("end",):
+        raise InputError(f"{path}, line {line} opens a quote and never closes it. Is it cut short?")
+    return separator, rows
+
+
+def _split(text: str, separator: str) -> list[_Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = ((reader.line_num, tuple(_unguard(cell.strip()) for cell in row)) for row in reader)
-    return [(line, cells) for line, cells in rows if any(cells)]
+    return _filled((reader.line_num - "".join(row).count("\n"), row) for row in reader)
 
 
-def _evenness(rows: list[tuple[int, tuple[str, ...]]]) -> int:
+def _filled(rows: Iterable[tuple[int, list[str]]]) -> list[_Row]:
+    tidy = (
+        (line, tuple(_unguard(cell.strip("\0\u200b\ufeff").strip()) for cell in row))
+        for line, row in rows
+    )
+    return [(line, cells) for line, cells in tidy if any(cells)]
+
+
+def _evenness(rows: list[_Row]) -> int:
     """How many rows share the commonest width: most do under the true separator."""
     return max(Counter(len(cells) for _, cells in rows if len(cells) > 1).values(), default=0)
 

@@ -1,10 +1,10 @@
 """Read the text files that people type or save."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 
 from marginscope.errors import InputError
@@ -12,20 +12,23 @@ from marginscope.errors import InputError
 M = TypeVar("M", bound=BaseModel)
 
 
-def read_text(path: Path, limit_mb: int = 50) -> str:
-    """The file's text with plain line ends, as an editor or a spreadsheet may have saved it."""
+def read_bytes(path: Path, limit_mb: int) -> bytes:
     try:
         if path.stat().st_size > limit_mb * 1e6:
             raise InputError(f"{path} is over the limit of {limit_mb} MB. Is it the right file?")
-        data = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    text = from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0, language_threshold=1.0
-    ).best()
-    if text is None:
-        raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
-    return str(text).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, limit_mb: int = 50) -> str:
+    """The file's text with plain line ends, as an editor or a spreadsheet may have saved it."""
+    data = read_bytes(path, limit_mb)
+    # Excel's plain CSV is cp1252. Statistical guessers take some valid UTF-8 for that too.
+    for encoding in json.detect_encoding(data), "cp1252":
+        with suppress(UnicodeDecodeError):
+            return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
 
 
 def read_json(path: Path, limit_mb: int = 50) -> Any:

@@ -28,7 +28,11 @@ def draw_boxes(axes: Axes, groups: Mapping[str, Sequence[float | None] | np.ndar
         if dotted:
             across = x + jitter.uniform(-0.16, 0.16, len(values))
             axes.scatter(across, values, s=16, alpha=0.75, lw=0, color=COLOURS[x % len(COLOURS)])
-    labels = [literal(name if len(name) <= 24 else name[:23] + "…") for name in groups]
+    label_groups(axes, list(groups))
+
+
+def label_groups(axes: Axes, names: Sequence[str]) -> None:
+    labels = [literal(name if len(name) <= 24 else name[:23] + "…") for name in names]
     crowded = len(labels) * max(map(len, labels)) > 36
     axes.set_xticks(
         range(len(labels)), labels, **({"rotation": 40, "ha": "right"} if crowded else {})
