@@ -75,3 +75,35 @@ def broken_bones(size_px, axis, voxel=(1, 1, 1)):
         ),
     ]:
         yield name, np.where(lesion, 3, bone).astype(np.uint8), inside
+
+
+def analytic_tibia(axis, voxel_um):
+    """Labels and true figures of a spherical shell around a ring of vessel and a lesion.
+
+    The vessel is a torus about ``axis``, so all of it is about equally far from the lesion.
+    """
+    outer, inner, ring, vessel, lesion = 1100, 950, 650, 180, 300
+    zyx = coordinates([round(2300 / edge) for edge in voxel_um], voxel_um, (3, 5, 7))
+    along, out, _ = about(axis, zyx)
+    middle = radius(zyx)
+    labels = np.select(
+        [middle <= lesion, np.hypot(along, out - ring) <= vessel, middle <= inner, middle <= outer],
+        [3, 2, 0, 1],
+    )
+    # Integrals over the torus's cross-section, on a grid far finer than the voxels.
+    a, b = np.meshgrid(*[np.linspace(-vessel, vessel, 1000)] * 2)
+    swept = np.where(np.hypot(a, b) <= vessel, 2 * np.pi * (ring + a), 0) * (2 * vessel / 999) ** 2
+    gap = np.hypot(ring + a, b) - lesion
+    ball = 4 / 3 * np.pi
+    truth = {
+        "tv_mm3": ball * outer**3 / 1e9,
+        "bv_tv": 1 - (inner / outer) ** 3,
+        "vv_tv": swept.sum() / (ball * outer**3),
+        "mev_tv": (lesion / outer) ** 3,
+        "v_th_um": 2 * vessel,
+        "vmi_um": np.average(gap, weights=swept),
+    }
+    for zone in 300, 700, 1000:
+        truth[f"vv_tv_{zone}"] = swept[gap < zone].sum() / (ball * min(lesion + zone, outer) ** 3)
+        truth[f"v_th_um_{zone}"] = 2 * vessel
+    return labels.astype(np.uint8), truth

@@ -100,7 +100,7 @@ def _middle(hull: np.ndarray) -> tuple[int, ...]:
 def _bridged(
     wall: np.ndarray, hull: np.ndarray, radius_um: float, cell_um: VoxelSize
 ) -> np.ndarray:
-    """Over a breach, unlike over a hollow in sound cortex, the ball's track is far from any bone."""
+    """Over a breach, unlike over a hollow in sound cortex, the ball's track is far from bone."""
     closed = _unswept(wall, hull, radius_um, cell_um)
     return closed | (distance_to(closed, cell_um) < distance_to(wall, cell_um) / 2)
 

@@ -33,7 +33,7 @@ class Morphometry:
 def measure(
     labels: Volume, *, whole_image: bool = False, progress: Progress = no_progress
 ) -> Morphometry:
-    """Everything is measured inside the bone's outer contour, or with ``whole_image`` everywhere."""
+    """Measure inside the bone's outer contour, or with ``whole_image`` everywhere."""
     voxels = labels.voxels
     progress("Measuring", 0, 3)
     present = _counts(voxels)

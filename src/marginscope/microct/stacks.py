@@ -1,5 +1,6 @@
 """TIFF stacks, and folders of slices."""
 
+import math
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -30,18 +31,17 @@ def is_stack(path: Path) -> bool:
 
 def read_stack(path: Path, voxel_um: VoxelSize | None) -> Volume:
     with tifffile.TiffFile(path) as tiff:
+        _check_last_page(path, tiff)
         series, first = tiff.series[0], tiff.pages.first
         # Software that appends a slice at a time makes each one a series of its own.
         paged = len(tiff.series) > 1 and series.ndim == 2
         shape = (len(tiff.pages), *first.shape) if paged else series.shape
         if series.axes.endswith("S") and len(shape) == 3:
             shape = (1, *shape)
-        stated = (tiff.imagej_metadata or {}).get("images", 0)
-        if stated > (shape[0] if len(shape) > 2 else 1) and len(shape) < 4:
+        if (tiff.imagej_metadata or {}).get("images", 0) > math.prod(shape[:-2]):
             raise InputError(f"{path} is cut short. Copy or export it again.")
         voxel_um = voxel_um or _voxel_um(tiff)
         check_header(path, shape, voxel_um)
-        _check_last_page(path, tiff)
         return Volume(tiff.asarray(key=slice(None)) if paged else series.asarray(), voxel_um)
 
 

@@ -1,4 +1,4 @@
-"""How many labelled volumes are needed: Dice on one test set against the size of the training set."""
+"""How many labelled volumes are needed: Dice on one test set, by the size of the training set."""
 
 import random
 from collections.abc import Mapping, Sequence
