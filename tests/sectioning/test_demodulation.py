@@ -19,7 +19,9 @@ def square_law(frames):
     return np.sqrt(2) / 3 * np.sqrt((a - b) ** 2 + (a - c) ** 2 + (b - c) ** 2)
 
 
-@given(st.integers(1, 40), st.integers(1, 70), st.sampled_from("u1 u2 >u2 i4 f4 f8".split()))
+@given(
+    st.integers(1, 40), st.integers(1, 70), st.sampled_from(["u1", "u2", ">u2", "i4", "f4", "f8"])
+)
 def test_plain_is_the_square_law_and_no_shape_defeats_the_default(height, width, dtype):
     frames = np.random.default_rng(width).integers(0, 255, (3, height, width)).astype(dtype)
     result = demodulate(frames, method="plain")

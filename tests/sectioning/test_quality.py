@@ -215,3 +215,11 @@ def test_real_images(data):
     limit = face_glass_counts(inspect(tile, pixel_size_um=2.583) for tile in tiles.values())
     assert share(inspect(tiles["37"], None, 2.583, limit), Status.GLASS) > 0.95
     assert share(inspect(tiles["22"], None, 2.583, limit), Status.ASSESSED) == 1
+
+
+@pytest.mark.parametrize(
+    ("rig", "fault"), [({}, {"phases_rad": (0, 0, 0)}), (RIG, {"z_um": 400}), (RIG, {"z_um": 100})]
+)
+def test_unseen_fat_beside_bright_muscle_is_not_learnt_as_glass(rig, fault):
+    tiles = inspect(simulated("muscle"), rig), inspect(simulated("fat", **fault), rig)
+    assert face_glass_counts(tiles, rig.get("sensor", Sensor())) is None

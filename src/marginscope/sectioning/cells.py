@@ -92,7 +92,7 @@ def cell_levels(image: NDArray, grid: Grid) -> Map:
 def measure_detail(image: NDArray[np.float32], grid: Grid) -> Detail:
     step = grid.step_px
     height, width = grid.shape[0] // step, grid.shape[1] // step
-    binned = image[: height * step, : width * step]
+    binned: NDArray = image[: height * step, : width * step]
     if step > 1:
         binned = cv2.resize(binned, (width, height), interpolation=cv2.INTER_AREA)
     # Mirrored out to whole cells, and beyond by the longest lag.
@@ -144,7 +144,7 @@ def _levels(image: NDArray, rows: NDArray, cell_px: int) -> NDArray:
 
 
 @kernel(fastmath=True)
-def _reaching(frames: NDArray, level: float, rows: NDArray, cell_px: int) -> NDArray:
+def _reaching(frames: NDArray, level: np.float32, rows: NDArray, cell_px: int) -> NDArray:
     width = frames.shape[2]
     out = np.empty((len(rows), -(-width // cell_px)))
     columns, highest = np.zeros(width, np.float32), np.empty(width, np.float32)

@@ -22,8 +22,6 @@ _DROPLET_UM = 200.0
 # Light from the depth of the tissue spills this far over the glass.
 _GLOW_UM = 120.0
 _NEARBY_UM = 500.0
-# Glass gives less than this share of the light of the dimmer tissue beside it.
-GLASS_SHARE = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +31,7 @@ class Light:
     level: Map
     zero: float
     glass_counts: float | None
+    zero_is_known: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +117,7 @@ def cover_section(texture: Mask, detail: Detail, light: Light, grid: Grid) -> Co
 
 
 def _like_background(texture: Mask, detail: Detail, grid: Grid) -> Mask:
-    """Nuclei smeared out of sight would lift a patch above the tissue's background, and mottle it."""
+    """Nuclei smeared out of sight lift a patch above the tissue's background, and mottle it."""
     level, extent = detail.level, _range(detail)
     noise = np.sqrt(detail.variance) / grid.step_px
     background = _spread(np.minimum(detail.valley + 2.5 * noise, level), texture, grid)
@@ -126,6 +125,17 @@ def _like_background(texture: Mask, detail: Detail, grid: Grid) -> Mask:
     mottling = pooled((level - pooled(level, 5)) ** 2, 5)
     even = mottling < (0.005 * extent) ** 2 + 2 * detail.variance / grid.cell_px**2
     return level <= background + 0.025 * extent + even * (0.2 * contrast + 0.03 * extent)
+
+
+def brightest_glass(tissue_counts: float, zero: float, zero_is_known: bool) -> float:
+    """Fat gives about a quarter of muscle's light, but a dark level can make glass give as much."""
+    return zero + (0.18 if zero_is_known else 0.45) * (tissue_counts - zero)
+
+
+def is_blank(light: Light, noise_counts: float) -> bool:
+    """Whether the tile's light is as even as that of an empty slide."""
+    mottling = np.abs(light.level - pooled(light.level, 3))
+    return quantile(mottling, 0.9) <= max(noise_counts / 2, 0.005 * quantile(light.level, 0.5))
 
 
 def own_glass_limit(level: NDArray, tissue_counts: float, zero: float) -> float:
@@ -152,7 +162,7 @@ def _glass_limit(tissue: Mask, empty: Mask, light: Light, grid: Grid) -> float:
     tissue_counts = quantile(light.level[tissue], 0.5)
     level = light.level[outside]
     floor = quantile(level, 0.1)
-    if floor - light.zero > GLASS_SHARE * (tissue_counts - light.zero):
+    if floor > brightest_glass(tissue_counts, light.zero, light.zero_is_known):
         return -np.inf
     low = level[level <= floor + 0.15 * abs(tissue_counts - floor)]
     return own_glass_limit(low, tissue_counts, light.zero)

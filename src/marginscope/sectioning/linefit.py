@@ -60,8 +60,9 @@ def fit_lines(
     light = lines.mean - np.float32(dark_counts or 0)
     flicker, level = flicker_leak(lines.phasor, light)
     leaks = np.array([flicker, 0, 0]) if leaks is None else leaks
-    # On an even specimen an offset cannot be told from flicker, so it is expected to be small.
-    offset = level * (0.015 if dark_counts is None else 1e-4)
+    # On an even specimen an offset cannot be told from flicker, and need not be.
+    unevenness = min(float(light[:, ::5].std()) / (0.2 * level), 1)
+    offset = level * (1e-4 + (0.015 * unevenness**4 if dark_counts is None else 0))
     carriers = np.zeros((len(light), 3))
     carriers[:, 1] = math.tau * frequency
     across = np.empty_like(light)
@@ -143,12 +144,12 @@ def _moments(
         for x in range(length - 1):
             shared += rest[x] * rest[x + 1]
             rough += (level[x] - level[x + 1]) ** 2
-        misfit += shared
-        _fill_terms(raw, level, keep, cos, sin, along, rough > 8 * noise, terms, probes)
+        misfit += float(shared)
+        _fill_terms(raw, level, keep, cos, sin, along, bool(rough > 8 * noise), terms, probes)
         _reduce(probes, terms, moments[line])
-        along_power += signal
-        across_power += noise
-        pixels += kept
+        along_power += float(signal)
+        across_power += float(noise)
+        pixels += float(kept)
     # The floor keeps noise-free frames, where some leaks look alike, from being singular.
     return moments, along_power, abs(misfit), max(across_power, 1e-6 * along_power) / max(pixels, 1)
 

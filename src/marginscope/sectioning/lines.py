@@ -143,7 +143,7 @@ def flicker_leak(phasor: NDArray, mean: NDArray) -> tuple[complex, float]:
             imaginary += phasor[line, x].imag
             level += abs(mean[line, x])
         leaked += complex(real, imaginary)
-        light += level
+        light += float(level)
     return leaked / light, light / mean.size
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 Mask = NDArray[np.bool_]
 
 
-def pooled(values: NDArray, span: int) -> NDArray[np.float64]:
+def pooled(values: NDArray, span: int) -> NDArray:
     """The mean over ``span`` x ``span`` cells."""
     # Not a box filter, whose running sums leave the rounding of bright cells in dark ones.
     weights = np.full(span, 1 / span)
@@ -22,7 +22,7 @@ def pooled_over(values: NDArray, where: Mask, span: int) -> NDArray[np.float64]:
     return pooled(values * where, span) / np.where(share > 0, share, np.nan)
 
 
-def highest(values: NDArray, span: int) -> NDArray[np.float32]:
+def highest(values: NDArray, span: int) -> NDArray:
     return cv2.dilate(values.astype(np.float32), np.ones((span, span), np.uint8))
 
 
@@ -39,7 +39,8 @@ def wide_parts(mask: Mask, span: int) -> Mask:
 
 def joined_to(mask: Mask, seeds: Mask) -> Mask:
     """The connected parts of ``mask`` that hold a seed."""
-    count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    count, found = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    labels = np.asarray(found, np.int32)
     keep = np.zeros(count, np.bool_)
     keep[labels[seeds & mask]] = True
     return keep[labels]

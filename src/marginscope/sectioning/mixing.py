@@ -70,8 +70,8 @@ def _largest_power(section: NDArray, widefield: NDArray) -> float:
         for x in range(section.shape[1]):
             power += section[row, x] ** 2 + widefield[row, x] ** 2
         if math.isnan(power):
-            return power
-        largest = max(largest, power / section.shape[1])
+            return math.nan
+        largest = max(largest, float(power) / section.shape[1])
     return largest
 
 

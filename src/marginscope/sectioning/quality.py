@@ -76,14 +76,15 @@ def inspect_tile(
     level = cell_levels(section.widefield, grid)
     zero = min(float(level.min()), 0.0) if sensor.dark_counts is None else sensor.dark_counts
     figures = {"mean_counts": float(level.mean())}
-    tile = _Tile(stack, section, grid, Light(level, zero, glass_counts), pattern, sensor, figures)
+    light = Light(level, zero, glass_counts, sensor.dark_counts is not None)
+    tile = _Tile(stack, section, grid, light, pattern, sensor, figures)
     cells = _inspect_frames(tile) if len(stack) > 1 else _inspect_section(tile)
     counts = np.bincount(cells.ravel(), minlength=len(Status))
     figures["tissue_fraction"] = float(1 - counts[Status.GLASS] / cells.size)
     counts[: Status.GLASS + 1] = 0
     figures["unseen_fraction"] = float(counts.sum() / cells.size)
     least = min(_RETAKE_MM2 * 1e6 / (grid.cell_px * pixel_size_um) ** 2, cells.size / 4)
-    fault = Status(counts.argmax()) if counts.sum() > least else None
+    fault = Status(int(counts.argmax())) if counts.sum() > least else None
     return TileQuality(cells, grid.cell_px, fault, figures)
 
 
@@ -105,7 +106,9 @@ def face_glass_counts(
     if not tissues.size:
         return None
     zero, dimmest = sensor.dark_counts or 0.0, float(tissues.min())
-    empties = empties[empties - zero <= coverage.GLASS_SHARE * (dimmest - zero)]
+    empties = empties[
+        empties <= coverage.brightest_glass(dimmest, zero, sensor.dark_counts is not None)
+    ]
     return coverage.own_glass_limit(empties, dimmest, zero) if empties.size else None
 
 
@@ -210,8 +213,9 @@ def _spot_sizes(tile: _Tile, detail: Detail, tissue: Mask, noisy: Mask) -> Map:
 
 
 def _without_pattern(tile: _Tile, noise_counts: float) -> NDArray[np.uint8]:
-    level = tile.light.level
-    brightest = tile.figures["empty_counts"] = float(level.max())
+    brightest = float(tile.light.level.max())
+    if coverage.is_blank(tile.light, noise_counts):
+        tile.figures["empty_counts"] = brightest
     unlit = tile.sensor.dark_counts is not None and brightest - tile.light.zero <= 2 * noise_counts
     return _all_but_glass(tile, Status.DARK if unlit else Status.UNPATTERNED)
 
