@@ -1,0 +1,1 @@
+"""Tune, train and evaluate margin models on labelled sections and cases."""
