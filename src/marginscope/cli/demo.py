@@ -54,8 +54,12 @@ def demo(
         run_console(rig, out, start=request, case_id=case_id)
         margins.print_case(out, as_json)
         return
+    from marginscope.cases.case import open_case
+    from marginscope.review.report import next_report_path, write_report
+
     margins.scan_in_terminal(rig, out, case_id, request)
-    margins.print_case(out, as_json)
+    case = open_case(out)
+    margins.print_case(out, as_json, report=write_report(case, next_report_path(case)))
 
 
 def _new_folder() -> Path:

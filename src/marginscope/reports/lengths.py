@@ -1,4 +1,4 @@
-"""Lengths as scale bars and rulers show them."""
+"""Lengths and shares as scale bars, rulers and captions show them."""
 
 import math
 
@@ -11,3 +11,8 @@ def round_length_um(most_um: float) -> float:
 
 def length_text(length_um: float) -> str:
     return f"{length_um / 1000:.3g} mm" if length_um >= 999.5 else f"{length_um:.3g} µm"
+
+
+def share_text(fraction: float) -> str:
+    """Rounded down, so that nearly all never reads as all."""
+    return f"{math.floor(fraction * 1000 + 1e-6) / 10:g}%"

@@ -1,8 +1,7 @@
 """Pictures of a face's result. Drawn with Pillow, since matplotlib takes a second to load."""
 
-import io
-import math
-from importlib.util import find_spec
+from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
 
 import cv2
@@ -13,10 +12,10 @@ from PIL import Image, ImageDraw, ImageFont
 from marginscope.cases.face import Face
 from marginscope.cases.outcome import Outcome
 from marginscope.files.writing import write_durably
-from marginscope.reports.lengths import length_text, round_length_um
+from marginscope.reports.lengths import length_text, round_length_um, share_text
 from marginscope.status import Status
 
-PICTURE_NAME = "picture.jpg"
+PICTURE_NAME = "picture.png"
 UNSEEN_RGB = (86, 180, 233)
 FOCUS_RGB = (255, 255, 255)
 # Inferno rises steadily in lightness, so it reads the same to colour-blind eyes and in print.
@@ -29,11 +28,15 @@ _BACKGROUND_RGB, _TEXT_RGB = (18, 21, 26), (232, 235, 240)
 _MOST_NUMBERED_FOCI = 9
 
 
+@cache
+def font_path(bold: bool = False) -> Path:
+    """DejaVu, as matplotlib ships it, so that every system shows the same letters."""
+    folder = str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf"))
+    return Path(folder) / f"DejaVuSans{'-Bold' * bold}.ttf"
+
+
 def font(size_px: int, bold: bool = False) -> ImageFont.FreeTypeFont:
-    matplotlib = find_spec("matplotlib")
-    assert matplotlib and matplotlib.origin
-    folder = Path(matplotlib.origin).parent / "mpl-data" / "fonts" / "ttf"
-    return ImageFont.truetype(folder / f"DejaVuSans{'-Bold' * bold}.ttf", size_px)
+    return ImageFont.truetype(font_path(bold), size_px)
 
 
 def as_grey(section: NDArray[np.float32], scale: float | None) -> NDArray[np.uint8]:
@@ -78,7 +81,7 @@ def heat_picture(outcome: Outcome, pixel_size_um: float, section: Image.Image) -
     draw, numerals = ImageDraw.Draw(picture), font(20, bold=True)
     for rank, focus in enumerate(outcome.result.foci[:_MOST_NUMBERED_FOCI], start=1):
         offset_px = focus.diameter_um * px_per_um * 0.4 + 12
-        centre = np.multiply((focus.x_um, focus.y_um), px_per_um) + (offset_px, -offset_px)
+        centre = focus.x_um * px_per_um + offset_px, focus.y_um * px_per_um - offset_px
         x, y = np.clip(centre, 12, np.subtract(picture.size, 12))
         draw.text((x, y), str(rank), FOCUS_RGB, numerals, "mm", stroke_width=3, stroke_fill="black")
     return picture
@@ -119,15 +122,15 @@ def save_picture(face: Face, outcome: Outcome) -> None:
     notes = [
         *(["SIMULATED DATA"] if record.simulated else []),
         "For research use only",
-        f"{math.floor(result.assessed_fraction * 1000) / 10:g}% of tissue assessed",
+        f"{share_text(result.assessed_fraction)} of tissue assessed",
         f"least focus {length_text(result.least_focus_um)}",
         *([] if record.stitched else ["tiles not stitched"]),
     ]
     draw.text((_MARGIN_PX, 52), "  ·  ".join(notes), _TEXT_RGB, font(15))
     _add_legend(sheet, sheet.height - _FOOTER_PX + 22)
-    buffer = io.BytesIO()
-    sheet.save(buffer, "JPEG", quality=92, subsampling=0)
-    write_durably(picture_path(face), buffer.getbuffer())
+    # OpenCV's default PNG settings are several times as quick as Pillow's quickest.
+    _, encoded = cv2.imencode(".png", cv2.cvtColor(np.asarray(sheet), cv2.COLOR_RGB2BGR))
+    write_durably(picture_path(face), encoded.data)
 
 
 def picture_path(face: Face) -> Path:

@@ -1,6 +1,5 @@
 """A case's results in words and as JSON, for the commands, the report and the console."""
 
-import math
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +10,7 @@ from marginscope.cases.outcome import Outcome
 from marginscope.cases.records import FaceRecord
 from marginscope.errors import MarginscopeError
 from marginscope.progress import Progress, no_progress
-from marginscope.reports.lengths import length_text
+from marginscope.reports.lengths import length_text, share_text
 from marginscope.scan.pictures import picture_path
 from marginscope.scan.replay import current_outcome
 from marginscope.scoring.foci import Focus
@@ -125,8 +124,8 @@ def summary_text(summary: dict[str, Any]) -> str:
 def _face_lines(face: dict[str, Any]) -> list[str]:
     lines = [
         *face["reasons"],
-        f"{face['tiles']} tiles; {face['assessed_mm2']:.1f} mm² assessed, "
-        f"{math.floor(face['assessed_fraction'] * 1000) / 10:g}% of the tissue; "
+        f"{face['tiles']} tile{'s' * (face['tiles'] != 1)}; {face['assessed_mm2']:.1f} mm² assessed, "
+        f"{share_text(face['assessed_fraction'])} of the tissue; "
         f"{face['positive_fraction']:.1%} of that flagged by the model {face['model']!r}.",
     ]
     kind, listed = "Focus", face["foci"]

@@ -74,12 +74,14 @@ class Developer:
             sensor=record.sensor,
             glass_counts=glass_counts,
         )
-        if survey and is_unlit(tile.frames, survey.dark_counts):
-            # With the lamp out, tissue looks exactly like glass.
-            status = Status.GLASS if tile.take.lamp_checked else Status.DARK
-            cells = np.full_like(quality.cells, status)
-            return replace(quality, cells=cells, fault=status if status.unseen else None)
-        return quality
+        if not (survey and is_unlit(tile.frames, survey.dark_counts)):
+            return quality
+        if tile.take.lamp_checked:
+            return replace(quality, cells=np.full_like(quality.cells, Status.GLASS), fault=None)
+        # With the lamp out, tissue looks exactly like glass.
+        glass = quality.cells == Status.GLASS
+        cells = np.where(glass, np.uint8(Status.DARK), quality.cells)
+        return replace(quality, cells=cells, fault=Status.DARK if glass.any() else quality.fault)
 
     def levelled(self, image: NDArray[np.float32], take: Take | None) -> NDArray[np.float32]:
         """``image``, changed in place to the face's exposure and the calibrated flat field."""
