@@ -91,12 +91,13 @@ def test_flawed_pictures(flaw):
     "image",
     [
         np.random.default_rng(0).poisson(200, (500, 500)),
+        np.random.default_rng(0).poisson(0.1, (300, 300)),
         np.full((64, 64), 7),
         np.full((64, 64), np.nan),
         np.ones((3, 3)),
         phantom(10, 3, lone=0, pairs=9),
     ],
-    ids=["noise", "flat", "nan", "tiny", "only pairs"],
+    ids=["noise", "sparse noise", "flat", "nan", "tiny", "only pairs"],
 )
 def test_pictures_without_a_lone_bead(image):
     with pytest.raises(InputError):
@@ -128,7 +129,7 @@ def test_a_real_field_of_beads(cli, data):
     # The reference: round blobs above half of the red channel's usual peak.
     mask = (cv2.imread(str(path))[..., 2] > 100).astype(np.uint8)
     areas = cv2.connectedComponentsWithStats(mask)[2][1:, cv2.CC_STAT_AREA]
-    assert 0.75 * len(areas) < found["count"] < len(areas)
+    assert 0.6 * len(areas) < found["count"] < len(areas)
     assert found["fwhm_um"] == pytest.approx(2 * np.sqrt(np.median(areas) / np.pi), rel=0.06)
     assert found["diameter_sd_um"] < 0.05 * found["diameter_um"]
 

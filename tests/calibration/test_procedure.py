@@ -59,7 +59,7 @@ def test_a_bead_phantom_serves_as_the_target():
 @pytest.mark.parametrize(
     "changes",
     [
-        {"SlmBinary": 1, "pattern": {"binary": True}},
+        {"SlmBinary": 1, "phases": 5, "pattern": {"binary": True, "period_px": 10}},
         {"phases": 5, "Triggered": 0, "pattern": {"period_px": 15, "angle_deg": 90}},
         {"stage": {"manual": True, "manual_focus": True, "accuracy_um": 40}, "OperatorErrorUm": 3},
         {"ShiftZUm": 130, "Lamp": 0.1, "SettleMs": 24, "settle_ms": 40, "SaturationCounts": 3300},

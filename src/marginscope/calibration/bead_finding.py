@@ -39,6 +39,9 @@ def find_spots(picture: Picture) -> Spots:
     smooth, noise = _level(smooth)
     reach = 2 * round(width_px) + 1
     peaks = cv2.dilate(smooth, np.ones((reach, reach), np.uint8))
+    # A background of whole counts that is mostly zero hides its noise; rounding bounds it.
+    if np.array_equal(picture, np.rint(picture)):
+        noise = max(noise, 12**-0.5)
     tops = smooth[(smooth == peaks) & (smooth > _LEAST_SIGNIFICANCE * noise)]
     if not tops.size:
         raise no_beads()

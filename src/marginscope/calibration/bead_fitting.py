@@ -12,6 +12,7 @@ Array = NDArray[np.float64]
 _SIZES = 49
 _RADIAL_STEP_PX = 0.1
 _ITERATIONS = 7
+_BATCH = 32
 _quadrature = cache(np.polynomial.legendre.leggauss)
 
 
@@ -24,7 +25,7 @@ class Patches:
     across_px: Array
     weights: Array
 
-    def take(self, rows: NDArray[np.integer] | NDArray[np.bool_]) -> "Patches":
+    def take(self, rows: slice | NDArray[np.bool_]) -> "Patches":
         return Patches(
             self.values[rows], self.down_px[rows], self.across_px[rows], self.weights[rows]
         )
@@ -61,7 +62,7 @@ def sphere_profile(distances_px: Array, radius_px: float, sigma_px: float) -> Ar
 
 
 def fit_spheres(patches: Patches, sigma_px: float, width_px: float) -> Spheres:
-    """Each bead's centre, peak, background and size by Gauss-Newton, all beads at once.
+    """Each bead's centre, peak, background and size by Gauss-Newton, many beads at once.
 
     Size enters as the squared radius, in which the picture stays smooth down to a point.
     """
@@ -69,23 +70,28 @@ def fit_spheres(patches: Patches, sigma_px: float, width_px: float) -> Spheres:
     distances = np.arange(0, reach_px + width_px, _RADIAL_STEP_PX)
     squares = np.linspace(0, (1.1 * width_px) ** 2, _SIZES)
     table = np.array([sphere_profile(distances, radius, sigma_px) for radius in np.sqrt(squares)])
-    count = len(patches.values)
     # A sphere adds a fifth of its squared radius to the variance of the spot.
-    start = min(5 * ((width_px / 2.2) ** 2 - sigma_px**2), (0.56 * width_px) ** 2)
-    state = np.zeros((count, 5))
-    state[:, 2] = np.max(patches.values * patches.weights, axis=1)
-    state[:, 4] = max(start, 0)
+    start = np.clip(5 * ((width_px / 2.2) ** 2 - sigma_px**2), 0, (0.56 * width_px) ** 2)
     limits = np.array([0.2 * width_px, 0.2 * width_px, np.inf, np.inf, squares[-1] / 10])
-    for _ in range(_ITERATIONS):
-        residuals, slopes = _linearised(patches, state, table, squares[1])
-        normal = slopes @ slopes.swapaxes(1, 2)
-        normal += (1e-9 * normal + 1e-12) * np.eye(5)
-        step = np.linalg.solve(normal, slopes @ residuals[..., None])[..., 0]
-        state += step.clip(-limits, limits)
-        state[:, 4] = state[:, 4].clip(-2 * sigma_px**2, squares[-1])
-    residuals = _linearised(patches, state, table, squares[1])[0]
+    states = np.zeros((len(patches.values), 5))
+    states[:, 2] = np.max(patches.values * patches.weights, axis=1)
+    states[:, 4] = start
+    residuals = np.empty_like(patches.values)
+    for first in range(0, len(states), _BATCH):
+        rows = slice(first, first + _BATCH)
+        batch, state = patches.take(rows), states[rows]
+        for _ in range(_ITERATIONS):
+            state += _step(*_linearised(batch, state, table, squares[1])).clip(-limits, limits)
+            state[:, 4] = state[:, 4].clip(-2 * sigma_px**2, squares[-1])
+        residuals[rows] = _linearised(batch, state, table, squares[1])[0]
     misfits = (residuals**2).sum(axis=1) / np.maximum(patches.weights.sum(axis=1) - 5, 1)
-    return Spheres(state[:, 4], state[:, 2], residuals, misfits)
+    return Spheres(states[:, 4], states[:, 2], residuals, misfits)
+
+
+def _step(residuals: Array, slopes: Array) -> Array:
+    normal = slopes @ slopes.swapaxes(1, 2)
+    normal += (1e-9 * normal + 1e-12) * np.eye(5)
+    return np.asarray(np.linalg.solve(normal, slopes @ residuals[..., None])[..., 0], np.float64)
 
 
 def _linearised(

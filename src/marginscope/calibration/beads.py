@@ -106,8 +106,8 @@ class _Study:
         """Leave out the beads that touch or misfit, judged by a rough blur and size."""
         self._sigma_px = self.best_sigma_px(rough=True)
         diameter_px = np.median(self.fit(self._sigma_px).diameters_px) * self.binning
-        # From a bead's centre to the half-maximum outline of one that just touches it.
-        self._cut(1.04 * diameter_px + 0.5 - self._spots.width_px / 2)
+        # From a bead's centre to the half-maximum outline of one that all but touches it.
+        self._cut(1.08 * diameter_px + 1 - self._spots.width_px / 2)
         spheres = self.fit(self._sigma_px)
         misfits = spheres.misfits / spheres.peaks**2
         sound = (spheres.peaks > 0) & (spheres.squared_radii_px2 < (1.09 * self._width_px) ** 2)
@@ -172,7 +172,7 @@ class _Study:
         )
 
     def _few(self, count: int) -> Patches:
-        return self._patches.take(np.arange(0, len(self.kept), math.ceil(len(self.kept) / count)))
+        return self._patches.take(slice(None, None, math.ceil(len(self.kept) / count)))
 
     def _keep(self, sound: NDArray[np.bool_]) -> None:
         if not sound.any():

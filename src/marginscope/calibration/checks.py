@@ -50,8 +50,9 @@ def calibration_checks(record: Calibration, rig: Rig) -> list[Check]:
         ("Worst phase step error", steps_deg,
          "°", None, 15, "Use a period of whole pixels a phase, and check the trigger cable."),
         ("Stripes left in a section", 100 * pattern.stripe_residue,
-         "%", None, 25 if rig.pattern.binary else 3,
-         "Switch off the display's colour management; on a DMD use a finer period or five phases."),
+         "%", None, 8 if rig.pattern.binary else 3,
+         "Use five phases, or a period_px of twice the phases." if rig.pattern.binary
+         else "Switch off the display's colour management and dithering, or use five phases."),
         ("Dimmest part of the field", 100 * gains.min() / gains.max(),
          "%", 35, None, "Centre the light, or crop the camera to the lit area."),
     ]

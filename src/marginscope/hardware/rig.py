@@ -189,7 +189,8 @@ def simulated_rig(**scene_properties: Setting | Path) -> Rig:
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    text = read_text(path, limit_mb=1)
+    # No-break spaces come with lines pasted from a web page, and look like any other.
+    text = read_text(path, limit_mb=1).replace("\N{NO-BREAK SPACE}", " ")
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
