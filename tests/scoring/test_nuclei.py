@@ -93,7 +93,7 @@ def test_the_corners_of_cut_fibres_are_seldom_taken_for_nuclei():
     fibres = cv2.GaussianBlur(300.0 * ((along % 1 > 0.1) & (across % 1 > 0.1)), (0, 0), 1.2)
     image = np.random.default_rng(0).poisson(fibres + 50)
     corners = 4 * (340 / 45) ** 2
-    assert len(measure(find_nuclei(image, scale=500)[30:-30, 30:-30])[1]) < 0.2 * corners
+    assert len(measure(find_nuclei(image, scale=1000)[30:-30, 30:-30])[1]) < 0.2 * corners
 
 
 def test_a_thin_membrane_is_no_row_of_nuclei():
