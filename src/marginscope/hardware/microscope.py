@@ -1,7 +1,7 @@
 """One microscope, simulated or real, driven through a Micro-Manager core."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Self, TypeVar
 
@@ -68,7 +68,7 @@ class Microscope:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         # The failure that is already on its way out says more than one that it caused.
-        with self._closing, suppress(*[DeviceError] * bool(error_type)):
+        with self._closing, suppress(DeviceError) if error_type else nullcontext():
             self.run(self._make_safe, haltable=False)
 
     def run(self, work: Callable[[], T], *, haltable: bool = True) -> T:
@@ -322,11 +322,11 @@ class Microscope:
         finally:
             driver.close()
 
-    def _make_safe(self, light_wanted: bool | None = None) -> None:
+    def _make_safe(self, light_was_wanted: bool = True) -> None:
         if not self._ready:
             return
-        if light_wanted is not None:
-            self._switches.light_wanted = light_wanted
+        # Work that was cut off inside a `light` block of its own will never leave that block.
+        self._switches.light_wanted &= light_was_wanted
         try:
             self._switches.set_shutter(False)
         finally:

@@ -67,7 +67,11 @@ class Stage:
         here = self.position()
         settings = self._rig.stage
         if xy_um is not None and self._roles.xy:
-            self._motor_xy_um = self._motor_target(xy_um, self._wanted_xy_um or here[:2])
+            # The last target is free of the encoder's noise, unless a joystick has moved it since.
+            from_um = self._wanted_xy_um or here[:2]
+            if math.dist(from_um, here[:2]) > settings.tolerance_um:
+                from_um = here[:2]
+            self._motor_xy_um = self._motor_target(xy_um, from_um)
             self._allow(math.dist(here[:2], xy_um) / settings.speed_um_per_s)
             with self._driver.commanding("XY stage", self._needs_s):
                 self._core.setXYPosition(self._roles.xy, *self._signed(self._motor_xy_um))
