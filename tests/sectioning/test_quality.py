@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from marginscope.sectioning.demodulation import as_section, demodulate
+from marginscope.sectioning.estimation import estimate_pattern
 from marginscope.sectioning.patterns import Pattern, even_phases
 from marginscope.sectioning.quality import face_glass_counts, inspect_tile, shows_bare_glass
 from marginscope.sectioning.sensor import Sensor
@@ -16,9 +17,10 @@ from marginscope.simulator.window import Window
 from marginscope.status import Status
 
 SENSOR = Sensor(100, 4095, 0.12, 2)
-RIG = {"sensor": SENSOR, "pattern": Pattern((0, 1 / 21), even_phases(3), 0.85)}
 GLASS_COUNTS = 135
 SHAPE = (320, 400)
+SLIDE = render_frames(make_specimen("uniform"), Window((0, 0), SHAPE))
+RIG = {"sensor": SENSOR, "pattern": estimate_pattern(SLIDE, sensor=SENSOR)}
 either_way = pytest.mark.parametrize("rig", [{}, RIG], ids=["files", "calibrated"])
 
 
@@ -223,3 +225,14 @@ def test_real_images(data):
 def test_unseen_fat_beside_bright_muscle_is_not_learnt_as_glass(rig, fault):
     tiles = inspect(simulated("muscle"), rig), inspect(simulated("fat", **fault), rig)
     assert face_glass_counts(tiles, rig.get("sensor", Sensor())) is None
+
+
+@pytest.mark.parametrize(
+    ("shift_deg", "fault"), [(15, None), (-60, Status.PHASE_ERROR), (120, Status.PHASE_ERROR)]
+)
+def test_stripes_away_from_their_calibrated_place_ask_for_a_retake(bench, shift_deg, fault):
+    frames = bench.expose(bench.nuclei(), phases_deg=np.add((0, 120, 240), shift_deg))
+    quality = inspect(frames, {"pattern": Pattern((0, 1 / 21), even_phases(3))})
+    assert quality.figures["phase_shift_deg"] == pytest.approx(shift_deg, abs=3)
+    assert quality.fault is fault
+    assert share(quality, Status.ASSESSED) == 1

@@ -81,15 +81,18 @@ def find_correction(
 
 
 def _from_lines(task: _Task, lines: Lines, fit: LineFit, noise: Noise) -> Correction:
-    fit = cross_checked(fit, lines, task.dark)
+    fit, ripple = cross_checked(fit, lines, task.dark)
     wanted = _MOST_LINES * 2 if task.thorough else _lines_needed(fit, len(lines.mean))
     if wanted > len(lines.mean):
         more = sample_lines(task.frames, task.start, lines.axis, wanted, lines.window)
         if len(more.mean) > len(lines.mean):
             refit = fit_lines(more, fit.frequency, task.dark_counts, fit.leaks)
             if refit.misfit < math.inf:
-                lines, fit = more, cross_checked(refit, more, task.dark)
+                lines, (fit, ripple) = more, cross_checked(refit, more, task.dark)
     mixing, phases = _corrected(task, _trusted(fit.leaks, fit.stripes, fit.errors), lines)
+    if ripple:
+        weights, offset = mixing.weights, mixing.offset
+        mixing = Mixing(weights - ripple * weights.conj(), offset - ripple * offset.conjugate())
     wave, origin_rad = _wave_of(task.frames, lines, fit, mixing)
     amplitude = fit.carriers[:, 2]
     light = float((lines.mean.sum(axis=1) - task.dark * lines.length_px) @ (amplitude > 0))

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from marginscope.sectioning.linefit import LineFit
+from marginscope.sectioning.linefit import LineFit, fit_lines
 from marginscope.sectioning.lines import Lines
 
 _LEAST_MISFIT = 0.0008
@@ -18,11 +18,17 @@ _MOST_LINES = 64
 _LEAST_LINES = 8
 
 
-def cross_checked(fit: LineFit, lines: Lines, dark_counts: float) -> LineFit:
-    """``fit``, or the lock-in's leaks if the two disagree by more than its texture can explain."""
+def cross_checked(fit: LineFit, lines: Lines, dark_counts: float) -> tuple[LineFit, complex]:
+    """``fit``, or the lock-in's leaks if the two disagree by more than texture can explain.
+
+    The second value is a further conjugate leak that evens out the amplitude. Uneven steps let a
+    third harmonic through, which ripples the amplitude as much as it misleads the fit.
+    """
     used = np.flatnonzero(fit.carriers[:, 2])
-    if not _LEAST_MISFIT < fit.misfit < math.inf or len(used) < _LEAST_LINES:
-        return fit
+    # The fit can also hide a harmonic in a large offset and an opposite flicker.
+    is_odd = fit.misfit > _LEAST_MISFIT or abs(fit.leaks[1]) > 0.015 * abs(lines.mean[0].mean())
+    if not is_odd or len(used) < _LEAST_LINES:
+        return fit, 0j
     used = used[:: -(-len(used) // _MOST_LINES)]
     taper = np.hanning(lines.length_px + 2)[1:-1].astype(np.float32)
     phasor, light = lines.phasor[used] * taper, (lines.mean[used] - np.float32(dark_counts)) * taper
@@ -39,14 +45,15 @@ def cross_checked(fit: LineFit, lines: Lines, dark_counts: float) -> LineFit:
     # The fit's flicker may exceed the lock-in's by what an unknown dark level hides, no more.
     plausible = abs(fit.leaks[0] - flicker) < 2 * abs(flicker) + 4 * flicker_error + 0.01
     if plausible and abs(fit.leaks[2] - steps) < 4 * steps_error:
-        return fit
+        return fit, 0j
     haze = math.sqrt(levels @ levels / np.vdot(forward, forward).real / 2)
-    return replace(
+    locked = replace(
         fit,
         leaks=np.array([flicker, 0, steps]),
         stripes=(abs(flicker) * haze, abs(steps) / math.sqrt(2)),
         errors=(flicker_error * haze, steps_error / math.sqrt(2)),
     )
+    return locked, complex(steps - fit_lines(lines, fit.frequency, dark_counts).leaks[2])
 
 
 def _ratio(values: np.ndarray, base: np.ndarray) -> tuple[complex, float]:

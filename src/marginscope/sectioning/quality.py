@@ -85,6 +85,12 @@ def inspect_tile(
     figures["unseen_fraction"] = float(counts.sum() / cells.size)
     least = min(_RETAKE_MM2 * 1e6 / (grid.cell_px * pixel_size_um) ** 2, cells.size / 4)
     fault = Status(int(counts.argmax())) if counts.sum() > least else None
+    if pattern is not None and "period_px" in figures:
+        # A modulator that lags shifts the stripes. So does drift, which is harmless: hence a
+        # retake, but no cell is given up.
+        shift_rad = stepping.phase_shift_rad(stack, pattern)
+        figures["phase_shift_deg"] = math.degrees(shift_rad)
+        fault = fault or (Status.PHASE_ERROR if stepping.is_shifted(shift_rad) else None)
     return TileQuality(cells, grid.cell_px, fault, figures)
 
 

@@ -5,7 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from marginscope.sectioning.carrier import phasor_image
 from marginscope.sectioning.cells import Modulation
+from marginscope.sectioning.mixing import mixing_for
 from marginscope.sectioning.patterns import Pattern
 
 _DIMMEST_FRAME = 0.5
@@ -38,6 +40,25 @@ def steps_differ(seen: Pattern, expected: Pattern | None) -> bool:
     sense = np.sign(np.dot(seen.wave_rc_per_px, expected.wave_rc_per_px))
     errors = np.exp(1j * (sense * np.array(seen.phases_rad) - expected.phases_rad))
     return bool(np.abs(np.angle(errors * errors.sum().conjugate())).max() > _PHASE_TOLERANCE_RAD)
+
+
+def phase_shift_rad(frames: NDArray, expected: Pattern) -> float:
+    """How far the stripes lie from their calibrated place; zero if the frames cannot tell."""
+    stride = max(frames.shape[1] // 24, 1)
+    phasor = phasor_image(frames[:, ::stride], mixing_for(tuple(expected.phases_rad)))
+    down, along = (
+        np.exp(-1j * math.tau * turns * np.arange(0, side, step)).astype(np.complex64)
+        for turns, side, step in zip(
+            expected.wave_rc_per_px, frames.shape[1:], (stride, 1), strict=True
+        )
+    )
+    rows = (phasor @ along) * down
+    is_sure = abs(rows.sum()) > 3 * np.linalg.norm(rows)
+    return float(np.angle(rows.sum())) if is_sure else 0.0
+
+
+def is_shifted(shift_rad: float) -> bool:
+    return abs(shift_rad) > _PHASE_TOLERANCE_RAD
 
 
 def lopsidedness(modulation: Modulation, variance: NDArray, weights: NDArray) -> float:
