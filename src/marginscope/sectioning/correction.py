@@ -22,6 +22,8 @@ _SIGNIFICANCE = 2.8
 _MOST_STEP_LEAK = 0.55
 # Beyond this, the phasor does not follow the stripes closely enough for lines to be believed.
 _MOST_MISFIT = 0.22
+# A correction that multiplies the noise's variance by more than this has fitted a broken tile.
+_MOST_NOISE = 12
 _MOST_LINES = 320
 
 
@@ -155,6 +157,8 @@ def _corrected(
     radius = float(np.abs(spokes).mean())
     nearest = task.phases + np.angle(spokes * np.exp(-1j * np.array(task.phases)))
     mixing = Mixing(weights * radius, (leaks[0] * task.dark - leaks[1]) * radius)
+    if not (gains.min() > 0.2 and mixing.noise_gain < _MOST_NOISE * task.start.noise_gain):
+        return task.start, task.phases
     return mixing, tuple(nearest.tolist())
 
 

@@ -42,9 +42,11 @@ def cross_checked(fit: LineFit, lines: Lines, dark_counts: float) -> tuple[LineF
     steps, steps_error = _ratio((wave * phasor).sum(axis=1), forward.conj())
     flicker -= steps * flicker.conjugate()
 
-    # The fit's flicker may exceed the lock-in's by what an unknown dark level hides, no more.
-    plausible = abs(fit.leaks[0] - flicker) < 2 * abs(flicker) + 4 * flicker_error + 0.01
-    if plausible and abs(fit.leaks[2] - steps) < 4 * steps_error:
+    # Lines that all cross one edge agree with each other, so nearby frequencies are read as well.
+    detuning = np.exp(np.outer(np.arange(lines.length_px), (-3j, 3j)) * math.tau / lines.length_px)
+    beside = forward @ ((wave * phasor) @ detuning) / np.vdot(forward, forward)
+    steps_error = max(steps_error, float(np.abs(beside).max()))
+    if abs(fit.leaks[2] - steps) < 4 * steps_error:
         return fit, 0j
     haze = math.sqrt(levels @ levels / np.vdot(forward, forward).real / 2)
     locked = replace(
