@@ -164,8 +164,8 @@ def colorectal(_):
 def show(title, judged):
     result = summary(judged)
     texts = [
-        f"{np.trace(one['confusion'])}/{len(judged)}, kappa {one['kappa']:.2f}, AUC {one['auc']:.3f}"
-        for one in (result, result["nearest_neighbour"])
+        f"{np.trace(r['confusion'])}/{len(judged)}, kappa {r['kappa']:.2f}, AUC {r['auc']:.3f}"
+        for r in (result, result["nearest_neighbour"])
     ]
     print(f"{title}: {texts[0]} {result['confusion']}; nearest neighbour {texts[1]}", flush=True)
 

@@ -141,6 +141,14 @@ def test_printing_resolutions_are_not_believed(tmp_path, suffix, dpi, size_um):
         assert slide.pixel_size_um == 2
 
 
+@pytest.mark.parametrize("sides_um", [(0.5, 1.0), (352.8, 352.8)])
+def test_oblong_or_placeholder_ome_pixels_are_not_believed(tmp_path, sides_um):
+    sizes = dict(zip(("PhysicalSizeX", "PhysicalSizeY"), sides_um, strict=True))
+    tifffile.imwrite(tmp_path / "a.ome.tif", RGB, metadata=sizes)
+    with open_slide(tmp_path / "a.ome.tif") as slide:
+        assert slide.pixel_size_um is None
+
+
 @pytest.mark.parametrize("suffix", ["tif", "png", "jpg", "svs"])
 @pytest.mark.parametrize("kept", [0, 0.001, 0.6])
 def test_truncated_files_are_refused_on_opening(tmp_path, suffix, kept):

@@ -122,7 +122,8 @@ def _emit_evaluation(
 ) -> None:
     from marginscope.histology.viability.evaluation import summary
 
-    result = summary(judged) | {"design": design}
+    result = summary(judged)
+    result["design"] = design
     lines = [f"{result['images']} images, {design}"]
     for name, figures in (("Model", result), ("Nearest neighbour", result["nearest_neighbour"])):
         auc = "not defined" if figures["auc"] is None else f"{figures['auc']:.3f}"

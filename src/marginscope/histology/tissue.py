@@ -14,7 +14,6 @@ from marginscope.images.slides import Slide, View, Window
 from marginscope.progress import Progress, no_progress
 
 _OVERVIEW_SIDE_PX = 3072
-_LEAST_TISSUE_UM2 = 50.0**2
 _BLACK = 24
 
 
@@ -73,9 +72,13 @@ def resampled(grid: np.ndarray, zoom: float, shape: tuple[int, ...], how: int) -
 
 
 def find_tissue(
-    slide: Slide, area: BaseGeometry | None = None, progress: Progress = no_progress
+    slide: Slide,
+    area: BaseGeometry | None = None,
+    progress: Progress = no_progress,
+    *,
+    least_um2: float = 2500,
 ) -> Tissue:
-    """Find the tissue, or refuse a slide or an area that has none."""
+    """Find the tissue, or refuse a slide or an area with no more than ``least_um2`` of it."""
     view = slide.fitting(_OVERVIEW_SIDE_PX)
     overview = view.read(progress=progress)
     sample = overview[::8, ::8]
@@ -89,7 +92,8 @@ def find_tissue(
     stained = stained_pixels(overview, glass_rgb, pixel_um)
     tissue = Tissue(overview, view.downsample, stained, glass_rgb, area)
     within = stained.size if area is None else area.area / view.downsample**2
-    least = min(_LEAST_TISSUE_UM2 / pixel_um**2, 0.05 * within) if pixel_um else 0.001 * within
+    # Without a scale, a thousandth of the area stands for the default.
+    least = min(least_um2 / pixel_um**2, 0.05 * within) if pixel_um else least_um2 * within / 2.5e6
     if np.count_nonzero(tissue.selected) <= least:
         where = "" if area is None else " inside the regions"
         raise InputError(
@@ -128,8 +132,8 @@ def stained_pixels(rgb: np.ndarray, glass_rgb: np.ndarray, pixel_um: float | Non
     coloured = (brightest - darkest > 9) & (darkest < 192)
     mask = (coloured | (darkest < 110) | ((darkest < 186) & (rough > 10))).view(np.uint8)
     gap_px = int(np.clip(10 / pixel_um, 1, 40)) * 2 + 1 if pixel_um else 21
-    mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((gap_px, gap_px), np.uint8))
-    return mask.view(bool) & ~_unscanned(brightest < _BLACK)
+    closed = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((gap_px, gap_px), np.uint8))
+    return closed.view(bool) & ~_unscanned(brightest < _BLACK)
 
 
 def _unscanned(black: np.ndarray) -> np.ndarray:

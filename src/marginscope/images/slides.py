@@ -77,6 +77,7 @@ class Slide:
         self._source = source
         self._blocks: OrderedDict[tuple[float, int, int], np.ndarray] = OrderedDict()
         self._lock = Lock()
+        self._decoding = [Lock() for _ in range(61)]
         self._held_bytes = 0
         # A strip spans the slide, so a whole row of windows needs the same strips.
         in_strips = source.levels[0].block_shape[1] == self.shape[1]
@@ -141,19 +142,23 @@ class Slide:
 
     def _block(self, level: Level, row: int, column: int) -> np.ndarray:
         key = (level.downsample, row, column)
+        # Threads that want one block wait for one decoding of it: it may be a whole image.
+        with self._decoding[hash(key) % len(self._decoding)]:
+            with self._lock:
+                if key in self._blocks:
+                    self._blocks.move_to_end(key)
+                    return self._blocks[key]
+            with blaming(self.path):
+                block = level.decode(row, column)
+            self._keep(key, block)
+        return block
+
+    def _keep(self, key: tuple[float, int, int], block: np.ndarray) -> None:
         with self._lock:
-            if key in self._blocks:
-                self._blocks.move_to_end(key)
-                return self._blocks[key]
-        with blaming(self.path):
-            block = level.decode(row, column)
-        with self._lock:
-            if key not in self._blocks:
-                self._blocks[key] = block
-                self._held_bytes += block.nbytes
+            self._blocks[key] = block
+            self._held_bytes += block.nbytes
             while self._held_bytes > self._most_bytes and len(self._blocks) > 1:
                 self._held_bytes -= self._blocks.popitem(last=False)[1].nbytes
-        return block
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,20 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.ImageFile import ImageFile
 
 from marginscope.errors import require_extra
 from marginscope.images.slides_levels import (
     MOST_PIXELS_IN_ONE_PIECE,
     Level,
     Source,
+    are_square,
     level_downsample,
-    pixel_um_from_dpi,
-    square_pixel_um,
     to_rgb8,
     too_large_a_piece,
     white_level,
 )
+from marginscope.images.tiff_metadata import believed_pixel_size_um
 
 _BLOCK_PX = 512
 # Pillow refuses a picture of twice its limit, and warns of one above it.
@@ -48,11 +49,12 @@ def open_scanner_file(path: Path) -> Source:
         shape = (max(int(height / downsample), 1), max(int(width / downsample), 1))
         return Level(shape, downsample, (_BLOCK_PX, _BLOCK_PX), decode)
 
-    size_um = square_pixel_um(*(float(recorded.get(f"openslide.mpp-{a}", 0)) for a in "xy"))
+    x_um, y_um = (float(recorded.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
+    size_um = x_um if 0 < x_um < 50 and are_square(x_um, y_um) else None
     return Source([level(index) for index in range(slide.level_count)], size_um, slide.close)
 
 
-def open_pillow(path: Path) -> Image.Image:
+def open_pillow(path: Path) -> ImageFile:
     """A picture that is not yet decoded, if its header is within the size limit."""
     try:
         return Image.open(path)
@@ -63,7 +65,8 @@ def open_pillow(path: Path) -> Image.Image:
 def open_picture(path: Path) -> Source:
     """PNG, JPEG and the like, turned upright. They can only be decoded whole."""
     with open_pillow(path) as picture:
-        size_um = pixel_um_from_dpi(*map(float, picture.info.get("dpi", (0, 0))))
+        x_dpi, y_dpi = map(float, picture.info.get("dpi", (0, 0)))
+        size_um = believed_pixel_size_um(x_dpi, 25_400) if are_square(x_dpi, y_dpi) else None
         deep_png = picture.format == "PNG" and ";16" in str(picture.tile[0].args)
         ImageOps.exif_transpose(picture, in_place=True)
     if deep_png:

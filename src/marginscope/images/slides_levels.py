@@ -12,8 +12,6 @@ from marginscope.errors import InputError
 
 MOST_PIXELS = 200e9
 MOST_PIXELS_IN_ONE_PIECE = 400e6
-# A resolution tag this coarse was meant for a printer: 72, 96, 300 and 1200 dpi all lie beyond it.
-_COARSEST_BELIEVED_UM = 9.99
 
 
 @dataclass(frozen=True)
@@ -43,18 +41,9 @@ def level_downsample(full_shape: Sequence[int], shape: Sequence[int]) -> float:
     return whole if abs(max(full_shape) / whole - max(shape)) <= 1 else ratio
 
 
-def square_pixel_um(x_um: float | None, y_um: float | None) -> float | None:
-    """The recorded pixel size, if there is one and the pixels are square."""
-    y_um = y_um or x_um
-    if not x_um or not y_um or not 0 < x_um < math.inf or abs(y_um / x_um - 1) > 0.03:
-        return None
-    return (x_um + y_um) / 2
-
-
-def pixel_um_from_dpi(x_dpi: float, y_dpi: float) -> float | None:
-    """A resolution tag as a pixel size, unless it is a placeholder."""
-    size_um = square_pixel_um(25400 / x_dpi, 25400 / y_dpi) if x_dpi and y_dpi else None
-    return size_um if size_um and size_um < _COARSEST_BELIEVED_UM else None
+def are_square(x_side: float, y_side: float) -> bool:
+    """Whether pixels are square enough to measure with. A side of 0 was not recorded."""
+    return not x_side or not y_side or math.isclose(x_side, y_side, rel_tol=0.03)
 
 
 def too_large_a_piece(path: Path) -> InputError:

@@ -11,23 +11,20 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from marginscope.errors import InputError
+from marginscope.images import tiff_metadata
 from marginscope.images.slides_formats import open_scanner_file
 from marginscope.images.slides_levels import (
     Level,
     Source,
+    are_square,
     level_downsample,
-    pixel_um_from_dpi,
     refuse_large_piece,
-    square_pixel_um,
     to_rgb8,
     white_level,
 )
 
-_UM_PER_UNIT = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(
-    ("um", "µm", "μm", "\\u00b5m", "micron", "microns", "micrometer"), 1.0
-)
-_INCHES_PER_RESOLUTION_UNIT = {2: 1.0, 3: 1 / 2.54, 4: 1 / 25.4, 5: 1 / 25400}
 _RAW_BLOCK_SHAPE = (256, 2048)
+_CODECS_THAT_GIVE_RGB = {COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000}
 
 
 def open_tiff(path: Path) -> Source:
@@ -46,7 +43,9 @@ def open_tiff(path: Path) -> Source:
         planes = [_Planes(path, level) for level in series.levels]
         colour = _colour_rule(planes[-1])
         levels = [one.level(planes[0].shape, colour) for one in planes]
-        return Source(levels, _pixel_size_um(tiff, series), tiff.close)
+        # The metadata that is read describes the first image, which may be a label.
+        size_um = _pixel_size_um(tiff) if series is tiff.series[0] else None
+        return Source(levels, size_um, tiff.close)
     except BaseException:
         tiff.close()
         raise
@@ -173,24 +172,12 @@ def _colour_rule(planes: _Planes) -> Callable[[np.ndarray], np.ndarray]:
     return colour
 
 
-_CODECS_THAT_GIVE_RGB = {COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000}
-
-
-def _pixel_size_um(tiff: tifffile.TiffFile, series: Any) -> float | None:
-    if tiff.ome_metadata:
-        images = ElementTree.fromstring(tiff.ome_metadata).findall(".//{*}Pixels")
-        pixels = images[min(tiff.series.index(series), len(images) - 1)]
-        if pixels.get("PhysicalSizeX"):
-            x_um, y_um = (
-                float(pixels.get(f"PhysicalSize{axis}", 0))
-                * _UM_PER_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "um"), 0)
-                for axis in "XY"
-            )
-            # Converters copy a 72 dpi placeholder here as 352.8 µm.
-            return square_pixel_um(x_um, y_um) if x_um < 50 else None
-    per_x, per_y = series.keyframe.resolution
-    unit_um = _UM_PER_UNIT.get(str((tiff.imagej_metadata or {}).get("unit")).lower())
-    if unit_um and per_x and per_y and unit_um / per_x < 50:
-        return square_pixel_um(unit_um / per_x, unit_um / per_y)
-    inches = _INCHES_PER_RESOLUTION_UNIT.get(series.keyframe.resolutionunit)
-    return pixel_um_from_dpi(per_x / inches, per_y / inches) if inches else None
+def _pixel_size_um(tiff: tifffile.TiffFile) -> float | None:
+    size_um = tiff_metadata.pixel_size_um(tiff)
+    ome = ElementTree.fromstring(tiff.ome_metadata or "<none/>").find(".//{*}Pixels")
+    if ome is not None and ome.get("PhysicalSizeXUnit") == ome.get("PhysicalSizeYUnit"):
+        sides = [float(ome.get(f"PhysicalSize{axis}", 0)) for axis in "XY"]
+    else:
+        sides = list(tiff.pages.first.resolution)
+    # Converters copy a 72 dpi placeholder into their metadata as 352.8 µm.
+    return size_um if size_um and 0 < size_um < 50 and are_square(*sides) else None

@@ -143,8 +143,7 @@ def summary(judged: Sequence[Judged]) -> dict[str, Any]:
 
 def agreement(truth: np.ndarray, calls: Sequence[Call]) -> dict[str, Any]:
     """Accuracy and kappa over all classes; the rest for viable against necrotic."""
-    confusion = np.zeros((3, 3), int)
-    np.add.at(confusion, (truth, [call.label for call in calls]), 1)
+    confusion = np.bincount(3 * truth + [call.label for call in calls], minlength=9).reshape(3, 3)
     (viable, necrotic, _), right = confusion.sum(axis=1), confusion.diagonal()
     tumour = truth != HOST
     scores = np.array([call.score for call in calls])

@@ -29,12 +29,10 @@ class Morphology:
     """The maps of one framed piece of a slide, whose sides are multiples of 64 px."""
 
     def __init__(self, rgb: np.ndarray, glass_rgb: np.ndarray) -> None:
+        red, green, blue = map(optical_density, cv2.split(rgb), glass_rgb)
+        self._density = cv2.addWeighted(red + green, 1 / 3, blue, 1 / 3, 0)
         # Eosin hardly absorbs red, so red, less a little green, shows haematoxylin alone.
-        channels = np.array([[1, 0, 0], [0, 1, 0], [1.75, -0.3, 0], [1 / 3, 1 / 3, 1 / 3]])
-        red, green, haematoxylin, self._density = cv2.split(
-            cv2.transform(optical_density(rgb, glass_rgb), channels)
-        )
-        self._haematoxylin = np.maximum(haematoxylin, 0)
+        self._haematoxylin = np.maximum(cv2.addWeighted(red, 1.75, green, -0.3, 0), 0)
         self._red, self._green = halved(red), halved(green)
         self._stained = _nearby(np.minimum(halved(self._density) * 10, 1)) + 0.02
 

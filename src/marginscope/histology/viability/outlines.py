@@ -11,6 +11,7 @@ from marginscope.errors import InputError
 from marginscope.files.tables import read_table
 from marginscope.histology.viability.mapping import Finding, ViabilityMap
 from marginscope.images.regions import Region, is_exclusion, rasterise, read_regions, selected_area
+from marginscope.images.slides import Window
 
 # Masks have no class names: they use the heat map's colours, or the values 1 and 2.
 _NECROTIC = re.compile(r"necro|non[\W_]?viable|^(red|2)$", re.IGNORECASE)
@@ -38,7 +39,7 @@ def compare_with_outlines(
     found: ViabilityMap, tumour: Any, necrosis: Any
 ) -> dict[str, float | None]:
     """The paper's figures. Agreement is over tissue that both call tumour."""
-    whole = (0, 0, *found.findings.shape)
+    whole = Window(0, 0, *found.findings.shape)
     inside = rasterise(tumour, whole, found.tissue.downsample) & (found.findings != Finding.GLASS)
     dead = rasterise(necrosis, whole, found.tissue.downsample)
     viable, necrotic = (

@@ -9,10 +9,10 @@ _STAINS = np.array([[0.65, 0.70, 0.29], [0.15, 0.88, 0.45], [0.11, -0.47, 0.88]]
 _FLARE = 4.0
 
 
-def optical_density(rgb: np.ndarray, glass_rgb: np.ndarray) -> np.ndarray:
-    """Minus the natural logarithm of each channel's transmission, as float32."""
-    light = (np.arange(256)[:, None] + _FLARE) / (glass_rgb + _FLARE)
-    return cv2.LUT(rgb, np.maximum(-np.log(light), 0).astype(np.float32)[None])
+def optical_density(pixels: np.ndarray, glass: np.ndarray) -> np.ndarray:
+    """Minus the natural logarithm of the transmission, as float32, for RGB or for one channel."""
+    light = (np.arange(256)[:, None] + _FLARE) / (glass + _FLARE)
+    return cv2.LUT(pixels, np.maximum(-np.log(light), 0).astype(np.float32)[None])
 
 
 def restained(

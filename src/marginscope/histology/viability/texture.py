@@ -23,8 +23,8 @@ VAR_BINS = len(VAR_EDGES) + 1
 FEATURES = sum(points + 2 for points, _ in CIRCLES) * VAR_BINS
 
 _ROWS = 2 * MARGIN_PX + 1
-# Columns at a time: the interpolated rows then stay in the processor's nearest cache.
-_STRIP_PX = 256
+# Columns at a time: enough to hide the cost of starting a loop, and few enough to stay in cache.
+_STRIP_PX = 1088
 
 
 def texture_features(
@@ -61,7 +61,13 @@ def codes_and_variances(
     codes, variances = np.empty(shape, np.uint8), np.empty(shape)
     edges, counts = np.zeros((2, VAR_BINS - 1)), np.zeros((0, 0, 0), np.uint16)
     _sweep(
-        np.require(framed, None, "CW"), *origin_rc_px, *_GEOMETRY, edges, counts, codes, variances
+        np.require(framed, None, ["C", "W"]),
+        *origin_rc_px,
+        *_GEOMETRY,
+        edges,
+        counts,
+        codes,
+        variances,
     )
     return codes, variances
 
@@ -80,7 +86,13 @@ def cell_histograms(
     counts = np.zeros((*grid, FEATURES), np.uint16)
     codes, variances = np.zeros((0, 0, 0), np.uint8), np.zeros((0, 0, 0))
     _sweep(
-        np.require(framed, None, "CW"), *origin_rc_px, *_GEOMETRY, edges, counts, codes, variances
+        np.require(framed, None, ["C", "W"]),
+        *origin_rc_px,
+        *_GEOMETRY,
+        edges,
+        counts,
+        codes,
+        variances,
     )
     return counts
 
@@ -145,16 +157,15 @@ def _sweep(
                 points = 8 << circle
                 for x in range(width):
                     total[x], squares[x], bits[x] = 0.0, 0.0, 0
-                for n in range(8 * circle, 8 * circle + points):
-                    at = first_row + y + row_offsets[n]
-                    down = at - np.floor(at)
-                    above = ring[which[n], (y + MARGIN_PX + int(np.floor(row_offsets[n]))) % _ROWS]
-                    below = ring[which[n], (y + MARGIN_PX + int(np.ceil(row_offsets[n]))) % _ROWS]
+                for n in range(8 * circle, 8 * circle + points, 2):
+                    a0, b0, d0 = _rows_around(ring[which[n]], first_row, y, row_offsets[n])
+                    a1, b1, d1 = _rows_around(ring[which[n + 1]], first_row, y, row_offsets[n + 1])
                     for x in range(width):
-                        value = (1 - down) * above[x] + down * below[x]
-                        bits[x] = 2 * bits[x] + (value >= centre[x])
-                        total[x] += value
-                        squares[x] += value * value
+                        one = (1 - d0) * a0[x] + d0 * b0[x]
+                        two = (1 - d1) * a1[x] + d1 * b1[x]
+                        bits[x] = 4 * bits[x] + 2 * (one >= centre[x]) + (two >= centre[x])
+                        total[x] = total[x] + one + two
+                        squares[x] = squares[x] + one * one + two * two
                 for x in range(width):
                     bits[x] = _uniform_code(bits[x], points)
                     total[x] = (squares[x] - total[x] * total[x] * (1 / points)) * (1 / points)
@@ -171,6 +182,17 @@ def _sweep(
                     for x in range(width):
                         all_codes[circle, y, left + x] = bits[x]
                         all_variances[circle, y, left + x] = total[x]
+
+
+@kernel(inline="always")
+def _rows_around(
+    rows: np.ndarray, first_row: int, y: int, offset: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The rows of the ring above and below a neighbour, and how far down it lies between them."""
+    at = first_row + y + offset
+    above = rows[(y + MARGIN_PX + int(np.floor(offset))) % _ROWS]
+    below = rows[(y + MARGIN_PX + int(np.ceil(offset))) % _ROWS]
+    return above, below, at - np.floor(at)
 
 
 @kernel(inline="always")
