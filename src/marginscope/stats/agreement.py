@@ -100,7 +100,7 @@ def regression(first: np.ndarray, second: np.ndarray) -> Regression:
 
 
 def objections(line: Regression, correlation: Spearman) -> list[str]:
-    """Scores agree acceptably if the line may be the identity and the correlation is significant."""
+    """To be acceptable, the line may be the identity and the correlation is significant."""
     rules = {
         "the slope differs from 1": _holds(line.slope_interval, 1),
         "the intercept differs from 0": _holds(line.intercept_interval, 0),

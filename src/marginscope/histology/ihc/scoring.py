@@ -1,4 +1,4 @@
-"""The AI score of a tumour: the mean, over sampled boxes, of the red light that DAB lets through."""
+"""The AI score of a tumour: the mean, over sampled boxes, of the red light that DAB passes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -50,6 +50,8 @@ class Box:
     red_sums: np.ndarray
     ai_score: float | None
     """None if the box has no DAB."""
+    density_sum: float
+    """Optical density in blue, summed over the DAB."""
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,14 @@ class Score:
         scores = self.box_scores
         tissue_px = sum(box.tissue_px for box in self.boxes)
         stained_px = sum(box.tissue_px for box in self.boxes if box.ai_score is not None)
+        dab_px = sum(int(box.areas_px.sum()) for box in self.boxes)
         pixel_mm = self.view.pixel_size_um / 1000
         overview_mm = pixel_mm * self.tissue.downsample / self.view.downsample
         return {
             "ai_score": float(np.mean(scores)) if scores else None,
             "stained_fraction": stained_px / tissue_px,
-            "dab_area_fraction": sum(int(box.areas_px.sum()) for box in self.boxes) / tissue_px,
+            "dab_area_fraction": dab_px / tissue_px,
+            "dab_density": sum(box.density_sum for box in self.boxes) / dab_px if dab_px else None,
             "box_score_sd": float(np.std(scores, ddof=1)) if len(scores) > 1 else None,
             "boxes": len(self.boxes),
             "stained_boxes": len(scores),
@@ -141,6 +145,7 @@ def _measure(
     view: View, tissue: Tissue, windows: list[Window], labels: np.ndarray, progress: Progress
 ) -> tuple[list[Box], int]:
     """The boxes with tissue, and how many were glass. Their classes are painted on ``labels``."""
+    densities = np.log10(tissue.glass_rgb[2] / np.maximum(np.arange(256), 1))
 
     def measure_strip(strip: list[Window]) -> list[Box]:
         first, last = strip[0], strip[-1]
@@ -152,9 +157,10 @@ def _measure(
             part = window.slices(span)
             found = classify_box(rgb[part], inside[part], tissue.glass_rgb)
             painted[part] = found.labels
-            tissue_px = np.count_nonzero(inside[part])
+            tissue_px = int(np.count_nonzero(inside[part]))
+            density = float(densities[rgb[part][..., 2][found.labels > 0]].sum())
             boxes.append(
-                Box(window, int(tissue_px), found.areas_px, found.red_sums, found.ai_score)
+                Box(window, tissue_px, found.areas_px, found.red_sums, found.ai_score, density)
             )
         _paint(labels, painted, span, tissue.downsample / view.downsample)
         return boxes
