@@ -62,7 +62,7 @@ def false_foci(models, normal_cm2):
         print(
             f"{model.name}, least focus {model.focus_rule.least_diameter_um:.0f} µm: {count:.0f} "
             f"false foci in {area_cm2:.0f} cm², {100 * rates[0]:.2f} a 100 cm² (95% bound "
-            f"{100 * rates[1]:.2f}); chance of one on a 3 x 3 cm face {face[0]:.1%} ({face[1]:.1%}),"
+            f"{100 * rates[1]:.2f}); chance on a 3 x 3 cm face {face[0]:.1%} ({face[1]:.1%}),"
             f" on six {specimen[0]:.1%} ({specimen[1]:.1%}); {incomplete:.0f} faces incomplete",
             flush=True,
         )

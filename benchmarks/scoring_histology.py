@@ -39,7 +39,7 @@ def osteosarcoma(data):
 
 
 def colorectal(data):
-    """Tumour against fat, muscle and stroma. A patch is one bin wide, so it is mirrored to 4 x 4."""
+    """Tumour against fat, muscle and stroma. A patch is 1.5 bins wide, so it is mirrored to 4."""
     return [
         (path.name, kind == "TUM", np.pad(haematoxylin(path, 0.5), (0, 125), "symmetric"))
         for kind in ("TUM", "ADI", "MUS", "STR")
@@ -47,10 +47,14 @@ def colorectal(data):
     ]
 
 
-def faces_of(tiles, model, scale=None, gain=1.0):
+def faces_of(tiles, model, scale=None, white=None):
+    """With ``white``, sections are rounded to whole grey levels, 0.16 becoming that level."""
     faces = []
     for number, (specimen, tumour, section) in enumerate(tiles):
-        bins = inspect_section(section * gain, PIXEL_UM).face_bins(model, scale)
+        image = (
+            section if white is None else np.rint(section.clip(0, 0.16) / 0.16 * white).astype("u1")
+        )
+        bins = inspect_section(image, PIXEL_UM).face_bins(model, scale)
         labels = uniform_labels(bins, np.multiply(section.shape, PIXEL_UM), tumour)
         faces.append(LabelledFace(str(number), specimen, bins, labels, negative=not tumour))
     return faces
@@ -61,7 +65,9 @@ def report(title, result):
     print(
         f"{title}: AUC {result.rate_text('auc')}. Of assessed bins ({result.assessed.mean():.0%}): "
         f"AUC {seen['auc']:.3f}, tumour flagged {seen['sensitivity']:.1%}, "
-        f"normal flagged {1 - seen['specificity']:.1%}",
+        f"normal flagged {1 - seen['specificity']:.1%}. "
+        f"{np.sum(result.probability > result.threshold)} bins flagged; images: "
+        f"{ {truth: dict(counts) for truth, counts in result.verdicts().items()} }",
         flush=True,
     )
 
@@ -72,7 +78,8 @@ def main():
     evidence = sum(inspect_section(section, PIXEL_UM).evidence for *_, section in tiles)
     for title, options in {
         "each image by itself": {},
-        "a quarter as bright": {"gain": 0.25},
+        "in 8 bits": {"white": 255},
+        "in 8 bits at a quarter of the brightness": {"white": 64},
         "all as one face": {"scale": face_scale(evidence, PUBLISHED)},
         "0.16 as white": {"scale": 0.16},
     }.items():

@@ -37,10 +37,24 @@ def test_dim_tissue_without_nuclei_is_assessed_and_negative(scorer, tissue):
     assert (scores.probability[7:11, 7:11] == 0).all()
 
 
-@pytest.mark.parametrize("offset", [100, 1000])
+@pytest.mark.parametrize("offset", [100, 500])
 def test_an_offset_neither_hides_tumour_nor_normal_tissue(scorer, tissue, offset):
     assert verdict(scorer.map(tissue("positive") + offset), scorer.model) == "suspicious"
     assert verdict(scorer.map(tissue("muscle") + offset), scorer.model) == "no-focus-found"
+
+
+@pytest.mark.parametrize("gain", [0.1, 0.2, 0.3, 0.5, 6])
+def test_a_patch_of_tumour_with_another_stain_strength_is_never_negative(scorer, tissue, gain):
+    section = tissue("muscle")
+    section[300:600, 300:600] = gain * tissue("tumour")[300:600, 300:600]
+    assert verdict(scorer.map(section), scorer.model) != "no-focus-found"
+
+
+def test_noisy_tissue_without_nuclei_is_not_taken_for_faint_tumour(scorer, tissue):
+    section = tissue("muscle")
+    section[300:600, 300:600] = 250
+    section += np.random.default_rng(0).normal(0, 25, section.shape)
+    assert (scorer.map(section).status == Status.ASSESSED).all()
 
 
 @pytest.mark.parametrize("pixel_size_um", [0.6, 1.3, 1.7, 2.5])

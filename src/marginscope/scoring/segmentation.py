@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from marginscope.errors import InputError
 from marginscope.kernels import kernel
 from marginscope.scoring import regions
+from marginscope.scoring.legibility import mark_illegible
 from marginscope.scoring.model import Model, Segmentation
 from marginscope.scoring.mser import mser
 from marginscope.scoring.nuclei import find_nuclei
@@ -18,11 +19,6 @@ from marginscope.status import Status
 # Pixels this near the model's own are segmented as they are, with sizes converted.
 _NEAR_ENOUGH = 1.2
 _COARSEST = 3.0
-# A cell is clipped when this much of it is white and in no region.
-_CLIPPED_SHARE = 0.15
-# Tissue is bright when its mean passes both the rise of nuclei and their usual background.
-_BRIGHT = 1.05
-_LEAST_SEGMENTED_SHARE = 0.02
 _RED_PATCH_UM = 24.0
 
 
@@ -53,7 +49,7 @@ def segment_tile(
     *,
     red: NDArray[np.generic] | None = None,
 ) -> TileNuclei:
-    """The tile's regions, and its ``cells`` with clipped and unsegmentable tissue marked.
+    """The tile's regions, and its ``cells`` with tissue that could not be read marked.
 
     Without a ``scale`` no nucleus stood out anywhere on the face, so its tissue is unseen.
     """
@@ -75,8 +71,7 @@ def segment_tile(
         table[:, :2] = (table[:, :2] + 0.5) * np.divide(shape, grey.shape) - 0.5
     if red is not None:
         table[:, regions.RED_RATIO] = _red_ratios(table, red, scale, pixel_size_um)
-    cell_rc = np.multiply(cell_px, np.divide(grey.shape, shape))
-    _mark_unreadable(cells, _cell_sums(grey, labels, *cell_rc, *cells.shape), model)
+    mark_illegible(cells, cell_px, section, pixel_size_um, grey, labels, scale, model)
     return TileNuclei(table, cells, cell_px, shape)
 
 
@@ -157,15 +152,6 @@ def _no_regions() -> NDArray[np.float32]:
     return np.empty((0, regions.COLUMNS), np.float32)
 
 
-def _mark_unreadable(cells: NDArray[np.uint8], sums: NDArray[np.float32], model: Model) -> None:
-    """Tumour can yield no regions, by clipping or by crowding. That must not read as normal."""
-    pixels, brightness, segmented, _ = cv2.blur(sums, (3, 3)).transpose(2, 0, 1)
-    bright = brightness > pixels * (_BRIGHT * 255 / model.scaling.headroom)
-    sound = cells == Status.ASSESSED
-    cells[sound & bright & (segmented < pixels * _LEAST_SEGMENTED_SHARE)] = Status.UNSEGMENTABLE
-    cells[sound & (sums[..., 3] > sums[..., 0] * _CLIPPED_SHARE)] = Status.CLIPPED
-
-
 @kernel()
 def _quantise(image: NDArray[np.float32], gain: np.float32) -> NDArray[np.uint8]:
     grey = np.empty(image.shape, np.uint8)
@@ -175,34 +161,3 @@ def _quantise(image: NDArray[np.float32], gain: np.float32) -> NDArray[np.uint8]
         level = level if level > 0 else np.float32(0)
         target[i] = np.int32(level if level < 255 else np.float32(255))
     return grey
-
-
-@kernel()
-def _cell_sums(
-    grey: NDArray[np.uint8],
-    labels: NDArray[np.int32],
-    cell_height: float,
-    cell_width: float,
-    rows: int,
-    columns: int,
-) -> NDArray[np.float32]:
-    """For each cell: pixels, their summed grey, those in regions, and white ones in none."""
-    height, width = grey.shape
-    sums = np.zeros((rows, columns, 4), np.float32)
-    total, inside, white = np.zeros((3, width), np.int32)
-    for row in range(rows):
-        top, bottom = int(row * cell_height), min(int((row + 1) * cell_height), height)
-        total[:], inside[:], white[:] = 0, 0, 0
-        # Every other line tells as much, at half the cost.
-        for r in range(top, bottom, 2):
-            for c in range(width):
-                total[c] += grey[r, c]
-                inside[c] += labels[r, c] != 0
-                white[c] += (grey[r, c] == 255) & (labels[r, c] == 0)
-        for column in range(columns):
-            for c in range(int(column * cell_width), min(int((column + 1) * cell_width), width)):
-                sums[row, column, 0] += (bottom - top + 1) // 2
-                sums[row, column, 1] += total[c]
-                sums[row, column, 2] += inside[c]
-                sums[row, column, 3] += white[c]
-    return sums

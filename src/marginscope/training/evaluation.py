@@ -19,7 +19,7 @@ from marginscope.training.fingerprints import find_copy
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Every labelled bin with tissue. One that could not be assessed was not flagged, so scores 0."""
+    """Every labelled bin with tissue. One that was not assessed was not flagged, so scores 0."""
 
     name: str
     threshold: float

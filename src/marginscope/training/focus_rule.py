@@ -37,7 +37,8 @@ def false_clusters(
     maps: Sequence[ProbabilityMap], threshold: float, bin_um: float
 ) -> FalseClusters:
     bin_mm2 = (bin_um / 1000) ** 2
-    areas_mm2, assessed_bins = [np.empty(0)], 0.0
+    areas_mm2: list[NDArray[np.floating]] = [np.empty(0)]
+    assessed_bins = 0.0
     for scores in maps:
         labels, count = patches(scores.positive(threshold))
         areas_mm2.append(patch_areas_mm2(labels, count, scores.tissue_share, bin_um)[1:])

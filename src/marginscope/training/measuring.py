@@ -56,7 +56,7 @@ class Reader:
                     "with a file for each, named after its case."
                 )
         images = [source for source in sources if not source.path.is_dir()]
-        faces = []
+        faces: list[list[LabelledFace]] = []
         if images:
             faces += map_on_threads(lambda s: self._image(s, models), images, "Images", progress)
         for source in sources:

@@ -50,8 +50,8 @@ def tuning_page(tuning: Tuning, simulated: bool) -> Page:
     page = Page("Tuning of MSER", f"Images: {images}", simulated=simulated)
     page.paragraph(
         "Choose MaxVariation on its plateau, and the Delta whose overlays mark the nuclei and "
-        "little else. Pass them to marginscope model train as --max-variation and --delta. MinDiversity only "
-        "drops a region that lies inside another, so their union does not depend on it."
+        "little else. Train with them as --max-variation and --delta. MinDiversity only drops a "
+        "region that lies inside another, so their union does not depend on it."
     )
     page.figure(
         plots.sweep_curves(tuning),

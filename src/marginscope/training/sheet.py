@@ -23,7 +23,7 @@ def specimens_of(paths: Sequence[Path], sheet: Path, column: str | None = None) 
         if image and specimen:
             parts = _parts(image)
             # "M1" and "m1" are one mouse; kept apart, they would be split across folds.
-            rows[parts[0]].append((parts, spelling.setdefault(specimen.casefold(), specimen)))
+            rows[parts[0]].append((parts, spelling.setdefault(_plain(specimen), specimen)))
     return [_match(path, rows[_parts(path.name)[0]], sheet) for path in paths]
 
 
@@ -49,8 +49,11 @@ def _shared(own: list[str], other: list[str]) -> int:
 
 def _parts(text: str) -> list[str]:
     """The name without its suffix, then its folders from the innermost out."""
-    plain = unicodedata.normalize("NFC", text).casefold().replace("\\", "/").rstrip("/")
-    name, *folders = plain.split("/")[::-1]
+    name, *folders = _plain(text).replace("\\", "/").rstrip("/").split("/")[::-1]
     for suffix in _SUFFIXES:
         name = name.removesuffix(suffix)
     return [name, *folders]
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

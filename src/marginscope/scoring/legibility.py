@@ -1,0 +1,103 @@
+"""Tumour can yield no regions: when clipped, confluent or faint. That must not read as normal."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from marginscope.kernels import kernel
+from marginscope.scoring import peaks
+from marginscope.scoring.model import Model
+from marginscope.status import Status
+
+# A cell is clipped when this much of it is white and in no region.
+_CLIPPED_SHARE = 0.15
+# Tissue is bright when its mean passes both the rise of nuclei and their usual background.
+_BRIGHT = 1.05
+_LEAST_SEGMENTED_SHARE = 0.02
+# Tissue is too faint where a whole patch is crowded with peaks that all stay within this range.
+_FAINT_PATCH_UM = 150.0
+_FAINT_RANGE_GREY = 45
+_FAINTEST_PEAK_GREY = 6
+_CROWDED_PER_MM2 = 1200
+
+
+def mark_illegible(
+    cells: NDArray[np.uint8],
+    cell_px: int,
+    section: NDArray[np.float32],
+    pixel_size_um: float,
+    grey: NDArray[np.uint8],
+    labels: NDArray[np.int32],
+    scale: float,
+    model: Model,
+) -> None:
+    """Change sound ``cells`` in place. ``grey`` and ``labels`` may be resampled from ``section``."""
+    cell_height, cell_width = np.multiply(cell_px, np.divide(grey.shape, section.shape))
+    sums, ranges = _cell_sums(grey, labels, cell_height, cell_width, len(cells), cells.shape[1])
+    pixels, brightness, segmented, _ = cv2.blur(sums, (3, 3)).transpose(2, 0, 1)
+    bright = brightness > pixels * (_BRIGHT * 255 / model.scaling.headroom)
+    sound = cells == Status.ASSESSED
+    cells[sound & _faint(cells, cell_px, section, pixel_size_um, ranges, scale)] = Status.WEAK_STAIN
+    cells[sound & bright & (segmented < pixels * _LEAST_SEGMENTED_SHARE)] = Status.UNSEGMENTABLE
+    cells[sound & (sums[..., 3] > sums[..., 0] * _CLIPPED_SHARE)] = Status.CLIPPED
+
+
+def _faint(
+    cells: NDArray[np.uint8],
+    cell_px: int,
+    section: NDArray[np.float32],
+    pixel_size_um: float,
+    ranges: NDArray[np.uint8],
+    scale: float,
+) -> NDArray[np.bool_]:
+    """Crowded nuclei that the face's scale leaves too low to segment, as under patchy stain."""
+    cell_um = cell_px * pixel_size_um
+    patch = np.ones((2 * int(_FAINT_PATCH_UM / cell_um / 2) + 1,) * 2, np.uint8)
+    quiet = (cv2.dilate(ranges, patch) < _FAINT_RANGE_GREY) & (cells == Status.ASSESSED)
+    if not quiet.any():
+        return quiet
+    table = peaks.find_peaks(section, cells, cell_px, pixel_size_um)
+    table = table[table[:, peaks.RISE] > scale * _FAINTEST_PEAK_GREY / 255]
+    rows, columns = (table[:, [peaks.ROW, peaks.COLUMN]] // cell_px).astype(np.intp).T
+    counts = np.bincount(rows * cells.shape[1] + columns, minlength=cells.size)
+    per_cell = cv2.blur(counts.reshape(cells.shape).astype(np.float32), patch.shape)
+    crowded = per_cell >= _CROWDED_PER_MM2 * (cell_um / 1000) ** 2
+    return cv2.dilate((quiet & crowded).astype(np.uint8), patch) > 0
+
+
+@kernel()
+def _cell_sums(
+    grey: NDArray[np.uint8],
+    labels: NDArray[np.int32],
+    cell_height: float,
+    cell_width: float,
+    rows: int,
+    columns: int,
+) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+    """By cell: pixels, their summed grey, those in regions and white ones in none; its range."""
+    height, width = grey.shape
+    sums = np.zeros((rows, columns, 4), np.float32)
+    ranges = np.zeros((rows, columns), np.uint8)
+    total, inside, white = np.zeros((3, width), np.int32)
+    low, high = np.empty((2, width), np.uint8)
+    for row in range(rows):
+        top, bottom = int(row * cell_height), min(int((row + 1) * cell_height), height)
+        total[:], inside[:], white[:], low[:], high[:] = 0, 0, 0, 255, 0
+        # Every other line tells as much, at half the cost.
+        for r in range(top, bottom, 2):
+            for c in range(width):
+                total[c] += grey[r, c]
+                inside[c] += labels[r, c] != 0
+                white[c] += (grey[r, c] == 255) & (labels[r, c] == 0)
+            for c in range(width):
+                low[c], high[c] = min(low[c], grey[r, c]), max(high[c], grey[r, c])
+        for column in range(columns):
+            lowest, highest = 255, 0
+            for c in range(int(column * cell_width), min(int((column + 1) * cell_width), width)):
+                sums[row, column, 0] += (bottom - top + 1) // 2
+                sums[row, column, 1] += total[c]
+                sums[row, column, 2] += inside[c]
+                sums[row, column, 3] += white[c]
+                lowest, highest = min(lowest, low[c]), max(highest, high[c])
+            ranges[row, column] = max(highest - lowest, 0)
+    return sums, ranges
