@@ -92,7 +92,7 @@ def _from_lines(task: _Task, lines: Lines, fit: LineFit, noise: Noise) -> Correc
             if refit.misfit < math.inf:
                 lines, (fit, ripple) = more, cross_checked(refit, more, task.dark)
     mixing, phases = _corrected(task, _trusted(fit.leaks, fit.stripes, fit.errors), lines)
-    if ripple:
+    if 0 < abs(ripple) < _MOST_STEP_LEAK:
         weights, offset = mixing.weights, mixing.offset
         mixing = Mixing(weights - ripple * weights.conj(), offset - ripple * offset.conjugate())
     wave, origin_rad = _wave_of(task.frames, lines, fit, mixing)
