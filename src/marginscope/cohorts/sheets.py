@@ -15,8 +15,8 @@ from marginscope.errors import InputError
 from marginscope.files.tables import Table, column_key, read_table
 
 MOST_GROUPS = 30
-_NAME_COLUMNS = ("name", "file", "slide", "sample", "case", "id")
-_IDENTIFIER = re.compile(
+NAME_COLUMNS = ("name", "file", "slide", "sample", "case", "id")
+IDENTIFIER = re.compile(
     r"(.*[\s_])?id|(no|nr|number|index|row|name|sample|slide|case|mouse|rat|animal|patient)\W*(id|no)?\W*|\W*"
 )
 _SUMMARY_ROW = re.compile(r"(grand|sub)?total|sum|mean|average|median|sd|se|sem|stdev")
@@ -34,7 +34,7 @@ class Study:
 
     def group_named(self, label: str) -> str:
         for group in self.groups:
-            if _label_key(group) == _label_key(label):
+            if label_key(group) == label_key(label):
                 return group
         raise InputError(f"There is no group {label!r}. The groups are: {', '.join(self.groups)}.")
 
@@ -46,9 +46,9 @@ def read_study(
 
     With ``key``, those are in that second sheet, whose rows are matched by name.
     """
-    table = read_table(path, has=_NAME_COLUMNS if key else by)
+    table = read_table(path, has=NAME_COLUMNS if key else by)
     labels = _labels_from(read_table(key, has=by), by, table) if key else _labels(table, by)
-    kept = [bool(label) and data for label, data in zip(labels, _are_data(table), strict=True)]
+    kept = [bool(label) and data for label, data in zip(labels, are_data(table), strict=True)]
     left_out = [line for line, keep in zip(table.line_numbers, kept, strict=True) if not keep]
     groups, membership = _groups(list(compress(labels, kept)), path, by)
     table = replace(
@@ -69,13 +69,13 @@ def read_study(
     return Study(path, " and ".join(by), groups, measures, notes, simulated)
 
 
-def _label_key(label: str) -> str:
+def label_key(label: str) -> str:
     return "".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
-def _are_data(table: Table) -> Iterator[bool]:
+def are_data(table: Table) -> Iterator[bool]:
     """False for a note or a total. "SD" on several rows is a group, not a deviation."""
-    firsts = [_label_key(row[0]).rstrip(":") for row in table.rows]
+    firsts = [label_key(row[0]).rstrip(":") for row in table.rows]
     counts = Counter(firsts)
     for first, row in zip(firsts, table.rows, strict=True):
         yield counts[first] > 1 or (any(row[1:]) and not _SUMMARY_ROW.fullmatch(first))
@@ -89,15 +89,15 @@ def _labels(table: Table, by: Sequence[str]) -> list[str]:
 
 def _labels_from(key: Table, by: Sequence[str], table: Table) -> list[str]:
     """The key may give a file's name with or without its suffix."""
-    names = key.texts(key.find(*_NAME_COLUMNS) or key.header[0])
+    names = key.texts(key.find(*NAME_COLUMNS) or key.header[0])
     known: dict[str, str] = {}
     for name, label in zip(names, _labels(key, by), strict=True):
-        if _label_key(known.setdefault(_label_key(name), label)) != _label_key(label):
+        if label_key(known.setdefault(label_key(name), label)) != label_key(label):
             raise InputError(f"{key.path} puts {name!r} in two groups. Keep one of its rows.")
     return [
-        known.get(_label_key(name))
-        or known.get(_label_key(stem(Path(name)).removesuffix("_labels")), "")
-        for name in table.texts(*_NAME_COLUMNS)
+        known.get(label_key(name))
+        or known.get(label_key(stem(Path(name)).removesuffix("_labels")), "")
+        for name in table.texts(*NAME_COLUMNS)
     ]
 
 
@@ -105,15 +105,16 @@ def _groups(labels: list[str], path: Path, by: Sequence[str]) -> tuple[tuple[str
     """Groups in order of appearance, each under its commonest spelling, and each row's group."""
     spellings: dict[str, Counter[str]] = {}
     for label in labels:
-        spellings.setdefault(_label_key(label), Counter())[" ".join(label.split())] += 1
+        spellings.setdefault(label_key(label), Counter())[" ".join(label.split())] += 1
     if len(spellings) == len(labels) or len(spellings) > MOST_GROUPS:
         raise InputError(
             f"{path} has {len(spellings)} different values of {by[0]!r} in {len(labels)} rows that "
-            f"have one. Write the group on every row (no merged cells), in up to {MOST_GROUPS} groups."
+            "have one. Write the group on every row (no merged cells), and use at most "
+            f"{MOST_GROUPS} groups."
         )
     order = {key: index for index, key in enumerate(spellings)}
     names = tuple(counts.most_common(1)[0][0] for counts in spellings.values())
-    return names, np.array([order[_label_key(label)] for label in labels])
+    return names, np.array([order[label_key(label)] for label in labels])
 
 
 def _measured_columns(table: Table, by: Sequence[str]) -> list[str]:
@@ -122,7 +123,7 @@ def _measured_columns(table: Table, by: Sequence[str]) -> list[str]:
         title
         for title in table.header
         if column_key(title) not in grouping
-        and not _IDENTIFIER.fullmatch(title.casefold())
+        and not IDENTIFIER.fullmatch(title.casefold())
         and table.is_numeric(title)
     ]
     if not columns:
