@@ -2,7 +2,7 @@
 
     python benchmarks/calibration.py [RIGS]
 
-Any eight rigs in a row cover all eight flips and turns. A rig takes about 15 s of one core.
+Any eight rigs in a row cover all eight flips and turns. A rig takes about 10 s of one core.
 """
 
 import math
