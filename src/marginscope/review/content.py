@@ -151,7 +151,8 @@ def _face(face: Face, outcome: Outcome, summary: dict) -> FaceContent:
         result.verdict,
         lines,
         f"Assessed: {result.assessed_mm2:,.1f} mm², {share_text(result.assessed_fraction)} of the "
-        f"tissue. Not assessed: {unseen or 'none'}. Least focus: {length_text(result.least_focus_um)}.",
+        f"tissue. Not assessed: {unseen or 'none'}. "
+        f"Least focus: {length_text(result.least_focus_um)}.",
         picture,
         shown_orientation(record),
         [

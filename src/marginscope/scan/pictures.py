@@ -68,7 +68,7 @@ def heat_picture(outcome: Outcome, pixel_size_um: float, section: Image.Image) -
     opacity = np.where(bins.status == Status.ASSESSED, 0.45 + 0.45 * probability, 0)
     colours = PROBABILITY_RGB[(probability * 255).astype(np.uint8)]
     layer = np.dstack([colours, (opacity * 255).astype(np.uint8)])
-    layer[bins.status > Status.GLASS] = (*UNSEEN_RGB, 50)
+    layer[bins.status > Status.GLASS] = (10, 30, 50, 170)
     layer = spread(layer)
     if (unseen := bins.status > Status.GLASS).any():
         layer[spread(unseen) & hatching(layer.shape[:2])] = (*UNSEEN_RGB, 255)

@@ -187,7 +187,8 @@ class Pipeline:
                 if register:
                     origin = self._registrar.add(take.site, section, origin)
                 if self._held is not None:
-                    self._held[take.site] = seen
+                    # A copy, because the widefield image shares the section's memory.
+                    self._held[take.site] = replace(seen, section=section.copy())
                 else:
                     score = self._score(self._flattened(seen))
                     if self._on_scored and register:
@@ -273,8 +274,12 @@ class Pipeline:
         return face_scale(_summed(s.evidence for s in list(self.scores.values())), self.model)
 
     def _glass_matters(self, used_counts: float | None, quality: TileQuality) -> bool:
-        changed = used_counts != self.conditions.glass_counts
-        return changed and bool((quality.cells != Status.ASSESSED).any())
+        glass_counts = self.conditions.glass_counts
+        if glass_counts is None or used_counts == glass_counts:
+            return False
+        # Dust on a tile of nothing but glass can pass for tissue until the level is known.
+        dim = quality.figures["mean_counts"] <= 2 * glass_counts
+        return dim or bool((quality.cells != Status.ASSESSED).any())
 
     def _rescore(self, progress: Progress) -> None:
         now = self.conditions

@@ -96,7 +96,8 @@ def process_source(
 ) -> Outcome:
     record = source.record
     face = case.face_to_resume(record.name, resume) or case.add_face(record)
-    if face.record.model_copy(update={"created": record.created}) != record:
+    incidental = {"created", "name", "software_version"}
+    if face.record.model_dump(exclude=incidental) != record.model_dump(exclude=incidental):
         raise InputError(
             f"Face {face.name!r} was made from other files or settings. Give another --face."
         )

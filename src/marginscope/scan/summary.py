@@ -124,7 +124,8 @@ def summary_text(summary: dict[str, Any]) -> str:
 def _face_lines(face: dict[str, Any]) -> list[str]:
     lines = [
         *face["reasons"],
-        f"{face['tiles']} tile{'s' * (face['tiles'] != 1)}; {face['assessed_mm2']:.1f} mm² assessed, "
+        f"{face['tiles']} tile{'s' * (face['tiles'] != 1)}; "
+        f"{face['assessed_mm2']:.1f} mm² assessed, "
         f"{share_text(face['assessed_fraction'])} of the tissue; "
         f"{face['positive_fraction']:.1%} of that flagged by the model {face['model']!r}.",
     ]
