@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from marginscope.errors import InputError
 from marginscope.sectioning.demodulation import demodulate
-from marginscope.sectioning.estimation import estimate_pattern, pattern_contrast
+from marginscope.sectioning.estimation import estimate_pattern, pattern_contrast, realigned
 from marginscope.sectioning.patterns import Pattern, even_phases, sinusoid
 from marginscope.sectioning.sensor import Sensor
 from marginscope.sectioning.staining import virtual_he
@@ -36,6 +36,33 @@ def test_the_sense_follows_the_pattern_expected(bench):
 )
 def test_stripes_that_are_absent_or_do_not_step_give_no_pattern(bench, fault):
     assert estimate_pattern(bench.expose(bench.nuclei(), gains=(1, 1.02, 0.99), **fault)) is None
+
+
+@pytest.mark.parametrize("drift_deg", [-170, -50, 8, 95])
+def test_a_drifted_pattern_is_moved_and_keeps_its_steps(bench, drift_deg):
+    steps_deg = np.array([10, 134, 247])
+    calibrated = Pattern((0, 1 / 21), tuple(np.radians(steps_deg)), 0.5)
+    moved = realigned(calibrated, bench.expose(bench.nuclei(), phases_deg=steps_deg + drift_deg))
+    np.testing.assert_allclose(np.degrees(moved.phases_rad), steps_deg + drift_deg, atol=2)
+    np.testing.assert_allclose(np.diff(moved.phases_rad), np.diff(calibrated.phases_rad))
+    assert (moved.wave_rc_per_px, moved.modulation) == ((0, 1 / 21), 0.5)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"modulation": 0},
+        {"period_px": 30},
+        {"gains": (1, 0, 1)},
+        {"phases_deg": (60,)},
+        {"phases_deg": (60, 60, 180)},
+        {"phases_deg": (60, 300, 180)},
+    ],
+)
+def test_unsound_frames_do_not_move_the_pattern(bench, fault):
+    calibrated = Pattern((0, 1 / 21), even_phases(3))
+    frames = bench.expose(bench.nuclei(), **{"phases_deg": (60, 180, 300)} | fault)
+    assert realigned(calibrated, frames) is calibrated
 
 
 @pytest.mark.parametrize("angle_deg", [0, 30, 90, 115])

@@ -2,11 +2,13 @@
 
 import cmath
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from marginscope.sectioning import stepping
 from marginscope.sectioning.carrier import phasor_image
 from marginscope.sectioning.correction import find_correction
 from marginscope.sectioning.frames import as_frames
@@ -39,6 +41,27 @@ def estimate_pattern(
     light = float(stack.mean()) - (sensor.dark_counts or 0)
     modulation = abs(total) / light if light > 0 else None
     return Pattern((float(wave[0]), float(wave[1])), tuple(phases.tolist()), modulation)
+
+
+def realigned(pattern: Pattern, frames: ArrayLike, sensor: Sensor = UNKNOWN_SENSOR) -> Pattern:
+    """The calibrated ``pattern``, moved to where the stripes lie in ``frames`` (N, H, W).
+
+    Its wave and steps are kept. It is returned itself unless the frames show that wave and those
+    steps clearly, so glass or a faulty tile changes nothing.
+    """
+    stack = as_frames(frames)
+    if len(stack) != len(pattern.phases_rad):
+        return pattern
+    found = find_correction(stack, pattern, sensor)
+    if (
+        found.pattern is None
+        or not found.stepped
+        or not stepping.can_section(found.pattern, pattern, stack.shape[1:])
+        or stepping.steps_differ(found.pattern, pattern)
+        or not (shift_rad := stepping.phase_shift_rad(stack, pattern))
+    ):
+        return pattern
+    return replace(pattern, phases_rad=tuple(phase + shift_rad for phase in pattern.phases_rad))
 
 
 def pattern_contrast(frame: ArrayLike, pattern: Pattern, dark_counts: float = 0.0) -> float:
