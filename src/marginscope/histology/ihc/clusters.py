@@ -10,10 +10,12 @@ CLASSES = ("strong", "moderate", "light", "weak")
 _CONTRAST_CLUSTERS = 3
 # Brown passes more red than blue, as shares of what glass passes: by a part that noise does not
 # reach, plus a part of the red itself, since stains multiply.
-_LEAST_WARMTH = 0.03
-_LEAST_WARMTH_OF_RED = 0.07
-# Eosin and purple haematoxylin take more green than blue. DAB does not.
+_LEAST_WARMTH = 0.025
+_LEAST_WARMTH_OF_RED = 0.04
+# Eosin and purple haematoxylin take more green than blue. DAB does only over a counterstain,
+# which also takes red.
 _MOST_BLUE_OVER_GREEN = 0.01
+_MORE_FOR_RED_TAKEN = 0.12
 _LEAST_SOLID_PX = 4
 _LEAST_SOLID_SHARE = 0.001
 
@@ -84,14 +86,14 @@ def cluster_starts(counts: np.ndarray, clusters: int) -> np.ndarray:
 def _brown(rgb: np.ndarray, tissue: np.ndarray, glass_rgb: np.ndarray) -> np.ndarray:
     """1 where tissue is brown, both to the eye and beside the glass."""
     pixels, inside = rgb.reshape(-1), tissue.reshape(-1)
-    per_red = np.float32((1 - _LEAST_WARMTH_OF_RED) / glass_rgb[0])
-    per_green, per_blue = np.float32(1 / glass_rgb[1]), np.float32(1 / glass_rgb[2])
+    per_red, per_green, per_blue = (1 / glass_rgb).astype(np.float32)
     brown = np.empty(len(inside), np.uint8)
     for i in range(len(inside)):
         red, green, blue = pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]
-        passed = np.float32(blue) * per_blue
-        warm = np.float32(red) * per_red - passed >= np.float32(_LEAST_WARMTH)
-        pink = passed - np.float32(green) * per_green > np.float32(_MOST_BLUE_OVER_GREEN)
+        r, g, b = red * per_red, green * per_green, blue * per_blue
+        warm = r - b >= np.float32(_LEAST_WARMTH) + np.float32(_LEAST_WARMTH_OF_RED) * r
+        allowed = np.float32(_MORE_FOR_RED_TAKEN) * (np.float32(1) - r)
+        pink = b - g > np.float32(_MOST_BLUE_OVER_GREEN) + allowed
         brown[i] = inside[i] & warm & ~pink & (red > blue) & (red >= green)
     return brown.reshape(tissue.shape)
 
@@ -108,6 +110,18 @@ def _solid_px(brown: np.ndarray) -> int:
 
 
 @kernel()
+def _least_contrast(brown: np.ndarray, others: np.ndarray) -> int:
+    """Where the top cluster starts, from histograms of red minus green, plus 255."""
+    start = cluster_starts(brown + others, _CONTRAST_CLUSTERS)[-1]
+    if others[start:].sum() > brown[start:].sum():
+        # Purple and pink have more red than green too. Counted as neutral, they leave the top free.
+        others[255] = others[255:].sum()
+        others[256:] = 0
+        start = cluster_starts(brown + others, _CONTRAST_CLUSTERS)[-1]
+    return start - 255
+
+
+@kernel()
 def _classify(
     rgb: np.ndarray, tissue: np.ndarray, glass_rgb: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -118,12 +132,10 @@ def _classify(
         return areas, sums, labels
 
     pixels, inside, marks = rgb.reshape(-1), tissue.reshape(-1), labels.reshape(-1)
-    contrasts = np.zeros(511, np.int64)
+    contrasts = np.zeros((2, 511), np.int64)
     for i in range(len(marks)):
-        contrast = np.int64(pixels[3 * i]) - np.int64(pixels[3 * i + 1])
-        # Purple and pink have more red than green too, and must not pass for the brownest.
-        contrasts[np.uint64(255 + min(contrast, 255 * np.int64(marks[i])))] += inside[i]
-    least = cluster_starts(contrasts, _CONTRAST_CLUSTERS)[-1] - 255
+        contrasts[marks[i], np.uint64(255 + pixels[3 * i] - pixels[3 * i + 1])] += inside[i]
+    least = _least_contrast(contrasts[1], contrasts[0])
 
     reds = np.zeros(256, np.int64)
     for i in range(len(marks)):

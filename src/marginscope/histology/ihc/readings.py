@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path, PureWindowsPath
 
-from marginscope.cohorts.sheets import _IDENTIFIER, _NAME_COLUMNS, _are_data, _label_key
+from marginscope.cohorts.sheets import IDENTIFIER, NAME_COLUMNS, are_data, label_key
 from marginscope.errors import InputError
 from marginscope.files.tables import Table, column_key, read_table
 from marginscope.images.slides import SLIDE_SUFFIXES
@@ -34,7 +34,7 @@ def read_readings(
     paths: Sequence[Path], scores: Sequence[str] = (), grades: Sequence[str] = ()
 ) -> list[Reading]:
     """The named columns, or else all that hold scores or grades. Small whole numbers are grades."""
-    tables = [_data_rows(read_table(p, has=[*_NAME_COLUMNS, *scores, *grades])) for p in paths]
+    tables = [_data_rows(read_table(p, has=[*NAME_COLUMNS, *scores, *grades])) for p in paths]
     for name in (*scores, *grades):
         if not any(table.find(name) for table in tables):
             columns = ", ".join(dict.fromkeys(title for t in tables for title in t.header))
@@ -64,7 +64,7 @@ def read_readings(
 
 
 def _data_rows(table: Table) -> Table:
-    kept = list(_are_data(table))
+    kept = list(are_data(table))
     return replace(
         table,
         rows=tuple(compress(table.rows, kept)),
@@ -73,9 +73,9 @@ def _data_rows(table: Table) -> Table:
 
 
 def _name_column(table: Table) -> str | None:
-    named = (title for title in table.header if _IDENTIFIER.fullmatch(title.casefold()))
+    named = (title for title in table.header if IDENTIFIER.fullmatch(title.casefold()))
     first = None if table.is_numeric(table.header[0]) else table.header[0]
-    return table.find(*_NAME_COLUMNS) or next(named, first)
+    return table.find(*NAME_COLUMNS) or next(named, first)
 
 
 def _samples(table: Table, alone: bool) -> list[str]:
@@ -87,7 +87,7 @@ def _samples(table: Table, alone: bool) -> list[str]:
     names = table.texts(column)
     for tidy in (lambda name: _SUFFIX.sub("", PureWindowsPath(name).name), str):
         keys = [
-            _label_key(tidy(name)) or f"{table.path}:{line}"
+            label_key(tidy(name)) or f"{table.path}:{line}"
             for name, line in zip(names, table.line_numbers, strict=True)
         ]
         if len(set(keys)) == len(keys):
@@ -127,7 +127,7 @@ def _likely_columns(table: Table) -> list[str]:
         for title in table.header
         if title
         and title != _name_column(table)
-        and not _IDENTIFIER.fullmatch(title.casefold())
+        and not IDENTIFIER.fullmatch(title.casefold())
         and not _NOT_A_READING.fullmatch(column_key(title))
         and table.is_numeric(title)
     ]

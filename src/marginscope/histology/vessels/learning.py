@@ -34,7 +34,7 @@ _SAME = 3.0
 _DISTINCT = 20.0
 _LEAST_PART = 0.1
 # The same vessel covers a few pixels more or fewer, according to where it lies on the grid.
-_SIZE_ALLOWANCE = 0.9
+_SIZE_ALLOWANCE = 0.8
 
 
 @dataclass(frozen=True)

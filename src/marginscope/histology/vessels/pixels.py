@@ -15,6 +15,7 @@ CHANNEL_WEIGHTS = {
     "blue": (0.0, 0.0, 1.0),
 }
 _JUDGED = 4
+_STRETCH_PX = 512
 _GREY = CHANNEL_WEIGHTS["grey"]
 _CODES = np.arange(256) / 255
 _LINEAR = np.where(_CODES > 0.04045, ((_CODES + 0.055) / 1.055) ** 2.4, _CODES / 12.92)
@@ -90,16 +91,23 @@ def _flags(
     pixels: np.ndarray, known: np.ndarray, normals: np.ndarray, limits: np.ndarray, cut: np.ndarray
 ) -> np.ndarray:
     flags = np.empty(len(pixels) // 3, np.uint8)
-    for i in range(len(flags)):
-        red, green, blue = pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]
-        flags[i] = known[np.uint32(red) << 16 | np.uint32(green) << 8 | np.uint32(blue)]
-    for i in range(len(flags)):
-        if not flags[i]:
-            red, green, blue = pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]
-            colour = np.uint32(red) << 16 | np.uint32(green) << 8 | np.uint32(blue)
-            if not known[colour]:
-                dark = round(cut[0] * red + cut[1] * green + cut[2] * blue) < cut[3]
-                vessel = _is_vessel(red, green, blue, normals, limits)
-                known[colour] = _JUDGED + VESSEL * vessel + DARK * dark
-            flags[i] = known[colour]
+    # Separate loops over a stretch that stays in cache let the first be vectorised, and let the
+    # look-ups of the second overlap.
+    colours = np.empty(_STRETCH_PX, np.uint32)
+    for start in range(0, len(flags), _STRETCH_PX):
+        some, rgb = flags[start : start + _STRETCH_PX], pixels[3 * start :]
+        for i in range(len(some)):
+            colours[i] = rgb[3 * i] << 16 | rgb[3 * i + 1] << 8 | rgb[3 * i + 2]
+        judged = np.uint8(_JUDGED)
+        for i in range(len(some)):
+            some[i] = flag = known[colours[i]]
+            judged &= flag
+        for i in range(0 if judged else len(some)):
+            if not some[i]:
+                if not known[colours[i]]:
+                    red, green, blue = rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]
+                    dark = round(cut[0] * red + cut[1] * green + cut[2] * blue) < cut[3]
+                    vessel = _is_vessel(red, green, blue, normals, limits)
+                    known[colours[i]] = _JUDGED + VESSEL * vessel + DARK * dark
+                some[i] = known[colours[i]]
     return flags

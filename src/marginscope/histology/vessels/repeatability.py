@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from marginscope.cohorts.sheets import _NAME_COLUMNS, _are_data, _label_key
+from marginscope.cohorts.sheets import NAME_COLUMNS, are_data, label_key
 from marginscope.errors import InputError
 from marginscope.files.tables import read_table
 
@@ -30,10 +30,10 @@ def variation(paths: Sequence[Path]) -> dict[str, Any]:
             table.numbers(key) if key == "count" or table.find(key) else [np.nan] * len(table.rows)
             for key in MEASURES
         ]
-        names = table.texts(*_NAME_COLUMNS)
-        for name, is_data, *values in zip(names, _are_data(table), *columns, strict=True):
+        names = table.texts(*NAME_COLUMNS)
+        for name, is_data, *values in zip(names, are_data(table), *columns, strict=True):
             if is_data and name and np.isfinite(values[0]):
-                readings.setdefault(_label_key(name), (name, []))[1].append(tuple(values))
+                readings.setdefault(label_key(name), (name, []))[1].append(tuple(values))
     images = [_image(name, np.array(rows)) for name, rows in readings.values() if len(rows) > 1]
     if not images:
         raise InputError(

@@ -101,7 +101,7 @@ def _overlay(vessels: Objects, layout: Layout | None, tissue: Tissue, pixel_um: 
     for centre, rgb in zip(mains_px, _MARK_RGB.values(), strict=False):
         overlay.draw([shapely.Point(centre).buffer(radius_px)], rgb, 4)
     up = layout.up_xy * radius_px
-    arrow = mains_px.mean(axis=0) + np.array([2 * up, (up[1], -up[0]), (-up[1], up[0])])
+    arrow = mains_px.mean(axis=0) + 0.6 * np.array([6 * up, (up[1], -up[0]), (-up[1], up[0])])
     overlay.draw([shapely.Polygon(arrow)], _MARK_RGB["Top"], 3)
     return overlay.picture({"Vessel": _VESSEL_RGB} | _MARK_RGB)
 

@@ -51,7 +51,7 @@ class Objects:
         return np.minimum(covered, 1)
 
     def outlines(self) -> Iterator[shapely.Polygon]:
-        """Each object's polygon with its holes, in (x, y) pixels, true to within a pixel."""
+        """For each object, a polygon in (x, y) pixels that holds just its pixels' centres."""
         order = np.argsort(self.owners, kind="stable")
         firsts = np.r_[0, np.cumsum(np.bincount(self.owners))]
         cuts = np.unique(firsts[np.searchsorted(firsts, range(0, len(order), _RUNS_AT_ONCE))])
@@ -63,7 +63,7 @@ class Objects:
             by_owner = np.argsort(owners, kind="stable")
             rings = shapely.linearrings(points, indices=ring)[by_owner]
             polygons = shapely.polygons(rings, indices=owners[by_owner] - owners.min())
-            yield from shapely.simplify(polygons, 0.5)
+            yield from shapely.simplify(polygons, 0, preserve_topology=False)
 
 
 def objects_in(
