@@ -36,14 +36,16 @@ SIDE_PX, SLIDE_PIXEL_UM = 45_056, 0.25
 
 
 def run(*args):
-    """A command's JSON, its seconds on the clock, and its peak memory in GB."""
+    """A command's JSON, and its time and peak memory in words."""
     start, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "marginscope", "viability", *map(str, args), "--json"]
     process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
+        busy = sum(process.cpu_times()[:2])
         time.sleep(0.01)
-    return json.load(process.stdout), time.perf_counter() - start, peak / 1e9
+    cost = f"{time.perf_counter() - start:.1f} s ({busy:.1f} s of CPU), {peak / 1e9:.2f} GB"
+    return json.load(process.stdout), cost
 
 
 def write_slide(path, tissue_share):
@@ -80,15 +82,15 @@ def write_slide(path, tissue_share):
 
 def speed(folder):
     model = folder / "model.json"
-    _, seconds, peak = run("train", TILES, "--pixel-size-um", 1, "--out", model)
-    print(f"Training on 37 tiles: {seconds:.1f} s, {peak:.2f} GB", flush=True)
+    _, cost = run("train", TILES, "--pixel-size-um", 1, "--out", model)
+    print(f"Training on 37 tiles: {cost}", flush=True)
     for share in (0.2, 1.0):
         slide = folder / f"{share}.tif"
         write_slide(slide, share)
-        result, seconds, peak = run("map", slide, "--model", model, "--out", folder / f"{share}")
+        result, cost = run("map", slide, "--model", model, "--out", folder / f"{share}")
         print(
             f"{SIDE_PX**2 / 1e9:.1f} gigapixels at {SLIDE_PIXEL_UM} µm with "
-            f"{result['tumour_mm2']:.0f} mm² of tumour: {seconds:.1f} s, {peak:.2f} GB",
+            f"{result['tumour_mm2']:.0f} mm² of tumour: {cost}",
             flush=True,
         )
 

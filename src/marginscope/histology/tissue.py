@@ -103,6 +103,10 @@ def find_tissue(
     return tissue
 
 
+def has_colour(rgb: np.ndarray) -> bool:
+    return bool(np.ptp(rgb[::4, ::4], axis=2).max() > 4)
+
+
 def glass_colour(rgb: np.ndarray) -> np.ndarray:
     """The colour of bare glass; near white if the picture shows none."""
     step = max(round(math.sqrt(rgb.size / 3e5)), 1)

@@ -78,16 +78,8 @@ def selected_area(
     cut = [region.geometry for region in shapes if is_exclusion(region)]
     if tumour_only and any(map(is_tumour, wanted)):
         tumour = [region for region in wanted if is_tumour(region)]
-        cut += [
-            other.geometry
-            for other in wanted
-            if other.classification
-            and not is_tumour(other)
-            # An outline of the whole section is not a hole in the tumour.
-            and not any(
-                other.geometry.intersection(t.geometry).area > 0.9 * t.geometry.area for t in tumour
-            )
-        ]
+        others = (r.geometry for r in wanted if r.classification and not is_tumour(r))
+        cut += [other for other in others if not _surrounds(other, tumour)]
         wanted = tumour
     area = shapely.box(0, 0, slide_shape[1], slide_shape[0])
     if wanted:
@@ -103,6 +95,15 @@ def selected_area(
     if area.is_empty:
         raise InputError(f"The exclusions in {path} cover everything. Leave something to analyse.")
     return area
+
+
+def _surrounds(shape: BaseGeometry, regions: Sequence[Region]) -> bool:
+    """An outline of the whole section is not a hole in the tumour that it holds."""
+    return any(
+        shape.area > most and shape.intersection(region.geometry).area > most
+        for region in regions
+        for most in [0.9 * region.geometry.area]
+    )
 
 
 def regions_file(path: Path, slide_path: Path) -> Path:

@@ -182,6 +182,7 @@ def _mask_labels(pixels: np.ndarray) -> tuple[np.ndarray, list[str | None]]:
     soft_edged = values[-1] == 255 and len(values) > 16 and between.sum() < counts.sum() / 5
     if len(values) <= 2 or soft_edged:
         cut = (float(values[0]) + float(values[-1])) / 2 if len(values) > 1 else 0
-        return (grey > cut).astype(np.uint8), [None, None]
+        numbered = 0 < values[-1] < 255 and grey.dtype.kind in "iu"
+        return (grey > cut).astype(np.uint8), [None, str(values[-1]) if numbered else None]
     values = np.union1d(values, [0])
     return np.searchsorted(values, grey), [f"{value:g}" for value in values]

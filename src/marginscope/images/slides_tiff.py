@@ -30,6 +30,8 @@ _CODECS_THAT_GIVE_RGB = {COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG20
 def open_tiff(path: Path) -> Source:
     tiff = tifffile.TiffFile(path)
     try:
+        if not tiff.pages:
+            raise ValueError("it holds no image")
         if tiff.flags & {"svs", "ndpi", "scn", "bif", "philips"}:
             # Their tiles may overlap or use private colour codes, which OpenSlide knows.
             with tiff:

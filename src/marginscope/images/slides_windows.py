@@ -12,7 +12,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # Each thread holds a window and its working arrays, so this also bounds memory.
-_MOST_THREADS = 8
+_MOST_THREADS = 6
 
 
 class Window(NamedTuple):

@@ -153,6 +153,7 @@ def test_regions_and_what_gets_no_number(cli, models, section, tmp_path):
     assert "only glass" in within(1250, 0, 1300, 300).err
     assert "outside the image" in within(2000, 0, 2100, 300).err
     assert "too coarse" in cli(*command, slide, "--pixel-size-um", 4).err
+    assert "is grey" in cli(*command, save(tmp_path / "grey.tif", section[..., 1])).err
     glass = save(tmp_path / "glass.tif", np.full_like(section, 243))
     good, bad = cli(*command, slide, glass, "--workers", 1).json["results"]
     assert good["viable_fraction"] > 0.5

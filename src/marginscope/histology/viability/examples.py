@@ -11,7 +11,7 @@ import numpy as np
 from marginscope.errors import InputError
 from marginscope.files.listing import files_in, natural_order
 from marginscope.files.tables import column_key, read_table
-from marginscope.histology.tissue import glass_colour
+from marginscope.histology.tissue import glass_colour, has_colour
 from marginscope.histology.viability.model import CLASSES, view_at
 from marginscope.histology.viability.stains import restained
 from marginscope.histology.viability.texture import CELL_PX
@@ -46,6 +46,10 @@ class Example:
 
     def open(self) -> Slide:
         return open_slide(self.path, self.pixel_size_um)
+
+    def has_colour(self) -> bool:
+        with self.open() as slide:
+            return has_colour(slide.fitting(512).read())
 
     def digest(self) -> str:
         with self.path.open("rb") as file:

@@ -7,7 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from marginscope.histology.tissue import Tissue, resampled
+from marginscope.errors import InputError
+from marginscope.histology.tissue import Tissue, has_colour, resampled
 from marginscope.histology.viability.model import NECROTIC, VIABLE, ViabilityModel
 from marginscope.histology.viability.texture import CELL_PX, WINDOW_PX, window_sums
 from marginscope.histology.viability.windows import LEAST_TISSUE, PIECE_PX, window_starts
@@ -79,6 +80,11 @@ def map_viability(
     piece_px: int = PIECE_PX,
 ) -> ViabilityMap:
     """Average the scores of the sharp windows over each cell, smooth them, and take the best."""
+    if model.needs_colour and not has_colour(tissue.overview):
+        raise InputError(
+            f"{slide.path} is grey, and this model needs colour to find nuclei. Give the colour "
+            "image, or train with --method paper."
+        )
     view = model.view_of(slide)
     windows = _window_scores(view, tissue, model, progress, piece_px)
     cells = window_sums(np.pad(windows, ((1, 1), (1, 1), (0, 0))))

@@ -35,6 +35,7 @@ class ViabilityModel(BaseModel):
     pixel_size_um: Annotated[float, Field(ge=0.1, le=100)]
     least_sharpness: Annotated[float, Field(ge=0)]
     """Windows below this are blurred, and not assessed."""
+    needs_colour: bool
     training: dict[str, int | float]
     training_digests: tuple[str, ...]
     """Fingerprints of the training files, so that an evaluation can tell if it reuses any."""

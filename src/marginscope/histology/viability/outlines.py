@@ -22,14 +22,15 @@ def read_outlines(path: Path, slide_shape: tuple[int, int]) -> tuple[Any, Any]:
     """The outlined tumour, less any other tissue drawn within it, and its necrotic part."""
     regions = [region for region in read_regions(path, slide_shape) if region.geometry.area > 0]
     necrotic = [r for r in regions if _NECROTIC.search(r.label)]
-    tumour = [r for r in regions if r in necrotic or _TUMOUR.search(r.label)]
-    if not tumour:
+    drawn = [bool(_NECROTIC.search(r.label) or _TUMOUR.search(r.label)) for r in regions]
+    if not any(drawn):
         raise InputError(
             f"{path} has no outline of tumour. Class or name them Viable (or Tumor) and Necrosis; "
             "in a mask, paint them blue and red, or 1 and 2."
         )
     relabelled = [
-        Region(r.geometry, "tumour") if r in tumour and not is_exclusion(r) else r for r in regions
+        Region(r.geometry, "tumour") if tumour and not is_exclusion(r) else r
+        for r, tumour in zip(regions, drawn, strict=True)
     ]
     area = selected_area(relabelled, slide_shape, path, tumour_only=True)
     return area, shapely.union_all([region.geometry for region in necrotic])

@@ -21,9 +21,9 @@ from marginscope.reports.page import Page
 _LOOKS = {
     Finding.VIABLE: ("Viable tumour", (0, 70, 255)),
     Finding.NECROTIC: ("Necrosis", (235, 20, 0)),
-    Finding.NON_TUMOUR: ("Non-tumour", (225, 225, 225)),
+    Finding.NON_TUMOUR: ("Non-tumour", (160, 160, 160)),
     Finding.BLURRED: ("Not assessed: blurred", (255, 205, 0)),
-    Finding.FRAGMENTS: ("Not assessed: fragments", (70, 70, 70)),
+    Finding.FRAGMENTS: ("Not assessed: fragments", (0, 200, 200)),
 }
 
 

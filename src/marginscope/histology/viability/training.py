@@ -114,6 +114,7 @@ def fit(
         method=describer.method,
         pixel_size_um=describer.pixel_size_um,
         least_sharpness=least_sharpness(own),
+        needs_colour=describer.method != "paper" and any(d.example.has_colour() for d in described),
         training=summary,
         training_digests=tuple(one.example.digest() for one in described),
         var_edges=np.asarray(describer.var_edges).tolist(),
