@@ -42,7 +42,8 @@ def nifti_in_microns(path):
 def nrrd_in_microns(path):
     header = (
         "NRRD0004\ntype: uint8\nencoding: raw\ndimension: 3\nsizes: 40 30 12\nspace dimension: 3\n"
-        'space directions: (3.5,0,0) (0,4,0) (0,0,7)\nspace units: "microns" "microns" "microns"\n\n'
+        "space directions: (3.5,0,0) (0,4,0) (0,0,7)\n"
+        'space units: "microns" "microns" "microns"\n\n'
     )
     path.write_bytes(header.encode() + VOXELS.tobytes())
 

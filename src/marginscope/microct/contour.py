@@ -71,8 +71,8 @@ def _enclosed(
     # No ball may enter through them.
     wall, bone = wall | corners, bone | corners
     depth = distance_to(~bound, cell_um)
-    longest_um = max(np.multiply(bound.shape, cell_um))
-    radius_um = min(float(depth[_middle(bound)]), longest_um / 2)
+    width_um = float(np.median(np.multiply(bound.shape, cell_um)))
+    radius_um = min(float(depth[_middle(bound)]), width_um / 2)
     core = depth >= _CORE * radius_um
     # A ball twice the size of the least that stays out of the marrow hardly dips into a breach.
     sealing = next(

@@ -25,7 +25,7 @@ from marginscope.microct.volume import Volume, VoxelSize, size_text
 BONE, VESSEL, METASTASIS = 1, 2, 3
 CLASS_NAMES = ("bone", "vessel", "metastasis")
 _FORMATS = "NIfTI, NRRD, MetaImage, a TIFF stack or a folder of slices"
-_ROLE_IN_NAME = re.compile(r"[ _.-](labels?|seg|segmentation|mask|gt|image|img|0000)$")
+_ROLE_IN_NAME = re.compile(r"([ _.-](labels?|seg|segmentation|mask|gt|image|img|0000))+$")
 
 
 def find_volumes(inputs: Iterable[Path]) -> list[Path]:

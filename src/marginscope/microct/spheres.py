@@ -17,6 +17,7 @@ from marginscope.microct.volume import VoxelSize
 # Squared radii stop here, at 1024 voxels or more, so that three of them still fit in an int32.
 _LARGEST = 1 << 29
 _WEIGHT_STEPS = 128
+_BLOCK = 256
 _DIGIT_BITS = 15
 _DIGITS = 1 << _DIGIT_BITS
 
@@ -39,27 +40,39 @@ class Metric:
 def medial_spheres(mask: np.ndarray, metric: Metric) -> np.ndarray:
     """Rows of (z, y, x, squared radius), largest first, less those that a neighbour holds whole."""
     depth, height, width = mask.shape
-    steps = planes_to_target(~mask)
-    # Three planes in turn, each with a border of zeros.
-    ring = np.zeros((3, 2 * height + 1, 2 * width + 1), np.int32)
-    found = np.empty((ring[0].size, 4), np.int32)
+    steps, weights = planes_to_target(~mask), np.array(metric.weights, np.int64)
     along_z = np.empty((height, width), np.int32)
-    weights = np.array(metric.weights, np.int64)
+    line, places = np.zeros((2, 2 * height * (3 * width + 2) + 2 * width + 2), np.int32)
+    # Three half planes in turn, each flat with a border of zeros, and where its runs start.
+    planes = np.zeros((3, (2 * height + 1) * (2 * width + 1)), np.int32)
+    run_starts, counts = np.empty(planes.shape, np.uint32), [0, 0, 0]
+    found = np.empty((planes.shape[1], 4), np.int32)
     table, covered, spheres = np.empty((8, 0, 8), np.int32), -1, []
+    peak = _LARGEST
     for z in range(2 * depth):
-        below, here, above = ring[(z - 2) % 3], ring[(z - 1) % 3], ring[z % 3]
-        if z:
-            peak = int(here.max())
-            if peak > covered:
-                covered = min(2 * peak, _LARGEST)
-                table = _containment_table(weights, covered, np.array(mask.shape))
+        below, here, above = (z - 2) % 3, (z - 1) % 3, z % 3
+        end = width
         if z < 2 * depth - 1:
-            _half_plane(steps[z // 2], steps[(z + 1) // 2], z % 2, weights, along_z, above)
-        else:
-            above[:] = 0
-        if z:
-            count = _keep_uncontained(below, here, above, z - 1, weights, table, found)
-            spheres.append(found[:count].copy())
+            # No radius is more than a step above the largest of the plane before.
+            ceiling = int((math.sqrt(peak + weights[2]) + math.sqrt(weights[0])) ** 2) + 2
+            either_side = steps[z // 2], steps[(z + 1) // 2]
+            end = _along_zy(*either_side, z, weights, ceiling, along_z, line, places)
+        counts[above], peak = _along_x(
+            line, places, width, end, z, weights, planes[above], run_starts[above], counts[above]
+        )
+        if peak > covered:
+            covered = 2 * peak
+            table = _containment_table(weights, covered, np.array(mask.shape))
+        count = _keep_uncontained(
+            (planes[below], planes[here], planes[above]),
+            run_starts[here, : counts[here]],
+            2 * width + 1,
+            z - 1,
+            min(metric.weights),
+            table,
+            found,
+        )
+        spheres.append(found[:count].copy())
     return _largest_first(np.concatenate(spheres))
 
 
@@ -86,64 +99,136 @@ def _largest_first(spheres: np.ndarray) -> np.ndarray:
 
 
 @kernel()
-def _half_plane(
+def _along_zy(
     lower: np.ndarray,
     upper: np.ndarray,
-    between: int,
+    z: int,
     weights: np.ndarray,
+    ceiling: int,
     along_z: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Squared radii on one half plane, from the planes to background at the voxels either side.
+    line: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    """Squared distances to background within each (z, y) plane, packed into ``line``.
 
-    Trying every offset up to the row's largest radius vectorises, and for anything as slender as
-    a vessel or a trabecula is ten times quicker than a lower envelope.
+    ``lower`` and ``upper`` count planes to background on either side of half plane ``z``.
+    Trying every offset up to the largest distance vectorises, and for anything as slender as a
+    vessel or a trabecula is ten times quicker than a lower envelope.
     """
     height, width = along_z.shape
-    for y in range(height):
-        a, b, row = lower[y], upper[y], along_z[y]
+    best, flat, end = np.empty(width, np.int32), along_z.ravel(), width
+    a, b, weight = lower.ravel(), upper.ravel(), np.int32(weights[0])
+    between, highest = np.int32(z % 2), np.int32(np.sqrt(_LARGEST / weight))
+    for i in range(len(flat)):
+        rise = min(np.int32(2 * min(a[i], b[i]) + between), highest)
+        flat[i] = rise * rise * weight
+    for y in range(2 * height - 1):
         for x in range(width):
-            rise = 2 * np.int64(min(a[x], b[x])) + between
-            row[x] = min(rise * rise * weights[0], _LARGEST)
-    line = np.full(3 * width, _LARGEST, np.int32)
-    middle = line[width : 2 * width]
-    even, odd = np.empty(width, np.int32), np.empty(width, np.int32)
-    for half_y in range(2 * height - 1):
-        middle[:] = _LARGEST
-        offset, peak = half_y % 2, _LARGEST
-        while offset * offset * weights[1] < peak and offset < 2 * height:
-            before, after = (half_y - offset) // 2, (half_y + offset) // 2
-            if before < 0 and after >= height:
-                break
-            before, after = (
-                (after if before < 0 else before),
-                (before if after >= height else after),
-            )
-            peak = _relax(middle, along_z[before], along_z[after], offset * offset * weights[1])
+            best[x] = _LARGEST
+        offset, peak = y % 2, _LARGEST
+        last = max(y, 2 * height - 2 - y)
+        while offset * offset * weights[1] < min(peak, ceiling) and offset <= last:
+            before = y - offset if offset <= y else y + offset
+            after = y + offset if y + offset < 2 * height else before
+            cost = offset * offset * weights[1]
+            peak = _relax(best, flat, before // 2 * width, after // 2 * width, cost)
             offset += 2
-        row = out[half_y + 1, 1:]
-        if peak <= between * weights[0] + half_y % 2 * weights[1]:
-            row[:] = 0
-            continue
-        for parity, result in enumerate((even, odd)):
-            result[:] = _LARGEST
-            offset, peak = parity, _LARGEST
+        # A sphere that reaches no further than the voxels around its centre holds none.
+        floor = z % 2 * weights[0] + y % 2 * weights[1]
+        if peak > floor:
+            reach = min(int(np.sqrt(min(peak, ceiling) / weights[2])) // 2 + 2, width)
+            end = _append_row(best, floor, reach, (y + 1) * (2 * width + 1) + 1, line, places, end)
+    return end
+
+
+@kernel()
+def _append_row(
+    row: np.ndarray,
+    floor: int,
+    reach: int,
+    first_place: int,
+    line: np.ndarray,
+    places: np.ndarray,
+    end: int,
+) -> int:
+    """Add ``row - floor``, with each run of background shrunk to one zero that has no place.
+
+    An object at the row's end continues beyond it, so ``reach`` far values shield it from the next.
+    """
+    for _ in range(reach if row[0] > floor else 0):
+        line[end], places[end] = _LARGEST, 0
+        end += 1
+    at, was_inside = np.uint64(end), True
+    width, step = np.uint64(len(row)), np.uint64(16)
+    for start in range(np.uint64(0), width, step):
+        # Most stretches are all background, which one vector comparison shows.
+        peak = np.int32(0) if start + step <= width else np.int32(_LARGEST)
+        for i in range(step if not peak else np.uint64(0)):
+            peak = max(peak, row[start + i])
+        for x in range(start, min(start + step, width) if peak > floor or was_inside else start):
+            inside = row[x] > floor
+            line[at], places[at] = row[x] - floor, (first_place + 2 * np.int64(x)) * inside
+            at += np.uint64(inside | was_inside)
+            was_inside = inside
+    end = int(np.int64(at))
+    for _ in range(reach if was_inside else 0):
+        line[end], places[end] = _LARGEST, 0
+        end += 1
+    return end
+
+
+@kernel()
+def _along_x(
+    line: np.ndarray,
+    places: np.ndarray,
+    width: int,
+    end: int,
+    z: int,
+    weights: np.ndarray,
+    plane: np.ndarray,
+    run_starts: np.ndarray,
+    stale_runs: int,
+) -> tuple[int, int]:
+    """Replace ``plane``'s squared radii and where their runs start. Gives the runs and the peak."""
+    for start in run_starts[:stale_runs]:
+        at = np.uint64(start)
+        while plane[at]:
+            plane[at] = 0
+            at += np.uint64(1)
+    best = np.empty((2, _BLOCK), np.int32)
+    runs, largest, floor = 0, 0, 0
+    for start in range(width, end, _BLOCK):
+        length, own = min(_BLOCK, end - start), places[start:]
+        for between in range(2):
+            part, following = best[between, :length], own[between:]
+            for i in range(length):
+                part[i] = _LARGEST * ((own[i] > 0) & (following[i] > 0))
+            offset, peak = between, _LARGEST
             while offset * offset * weights[2] < peak and offset < 2 * width:
-                left, right = width + (parity - offset) // 2, width + (parity + offset) // 2
-                peak = _relax(result, line[left:], line[right:], offset * offset * weights[2])
+                left, right = start + (between - offset) // 2, start + (between + offset) // 2
+                peak = _relax(part, line, left, right, offset * offset * weights[2])
                 offset += 2
-        for x in range(width):
-            row[2 * x], row[2 * x + 1] = even[x], odd[x]
-        row[2 * width - 1] = 0
+            largest = max(largest, peak)
+        for i in range(length):
+            at = np.uint64(own[i])
+            if not at:
+                continue
+            if not places[start + i - 1]:
+                run_starts[runs], y = at, own[i] // (2 * width + 1) - 1
+                runs, floor = runs + 1, z % 2 * weights[0] + y % 2 * weights[1]
+            plane[at] = best[0, i] + floor
+            plane[at + np.uint64(1)] = (best[1, i] + floor) * (best[1, i] > 0)
+    return runs, largest + weights[0] + weights[1]
 
 
-@kernel(inline="always")
-def _relax(best: np.ndarray, one: np.ndarray, other: np.ndarray, cost: int) -> int:
+@kernel()
+def _relax(best: np.ndarray, values: np.ndarray, one: int, other: int, cost: int) -> int:
+    """Lower ``best`` to the values from ``one`` or ``other`` on, plus ``cost``. Gives its peak."""
     added, peak = np.int32(cost), np.int32(0)
-    for x in range(len(best)):
-        value = min(best[x], np.int32(min(one[x], other[x]) + added))
-        best[x] = value
-        peak = max(peak, value)
+    for x in range(np.uint64(len(best))):
+        nearer = min(values[np.uint64(one) + x], values[np.uint64(other) + x])
+        best[x] = min(best[x], np.int32(nearer + added))
+        peak = max(peak, best[x])
     return int(peak)
 
 
@@ -183,65 +268,48 @@ def _farthest_voxels(
 
 @kernel()
 def _keep_uncontained(
-    below: np.ndarray,
-    here: np.ndarray,
-    above: np.ndarray,
+    planes: tuple[np.ndarray, np.ndarray, np.ndarray],
+    run_starts: np.ndarray,
+    row_length: int,
     z: int,
-    weights: np.ndarray,
+    least_weight: int,
     table: np.ndarray,
     found: np.ndarray,
 ) -> int:
-    length = here.shape[1]
-    least = np.uint32(weights.min())
-    by_y, by_z, by_zy = np.empty(length, np.int32), np.empty(length, np.int32), here[0].copy()
-    active, empty = np.empty(length, np.uint32), np.zeros(length, np.int32)
-    empty[::2] = weights[2]
-    # Unsigned indices and sums of comparisons keep these loops free of branches.
-    count, one = np.uint64(0), np.uint64(1)
-    for y in range(here.shape[0] - 2):
-        row = here[y + 1]
-        # A sphere that reaches no further than the voxels around its centre holds none.
-        floor = np.int32(z % 2 * weights[0] + y % 2 * weights[1])
-        total = np.uint64(0)
-        for start in range(0, length, 64):
-            radii, limits, some = row[start : start + 64], empty[start : start + 64], False
-            for i in range(len(radii)):
-                some |= radii[i] - limits[i] > floor
-            for i in range(len(radii) if some else 0):
-                active[total] = start + i
-                total += np.uint64(radii[i] - limits[i] > floor)
-        if not total:
-            continue
-        _larger(by_y, here[y], here[y + 2], here[y], here[y + 2])
-        _larger(by_z, below[y + 1], above[y + 1], below[y + 1], above[y + 1])
-        _larger(by_zy, below[y], below[y + 2], above[y], above[y + 2])
-        needs, kept = table[z % 2 * 4 + y % 2 * 2 :], np.uint64(0)
-        for index in range(total):
-            x = np.uint64(active[index])
-            left, right = x - one, x + one
-            odd, size = (
-                left & one,
-                np.uint64(np.uint32(row[x]) // least if least > 1 else np.uint32(row[x])),
-            )
+    """Walks along each run of spheres, so that only the column ahead is new at each step."""
+    below, here, above = planes
+    # Unsigned indices and sums of comparisons keep the inner loop free of branches.
+    count, one, down = np.uint64(0), np.uint64(1), np.uint64(row_length)
+    least = np.uint32(least_weight)
+    for start in run_starts:
+        at = np.uint64(start)
+        y, x = at // down - one, at % down - one
+        row_parity = np.uint64(z % 2 * 4) + ((y & one) << one)
+        behind = _column(below, here, above, at - one, down)
+        level = _column(below, here, above, at, down)
+        while level[0]:
+            ahead = _column(below, here, above, at + one, down)
+            parity, size = row_parity + (x & one), np.uint64(np.uint32(level[0]) // least)
             contained = (
-                (max(row[left], row[right]) >= needs[odd, size, 1])
-                | (by_y[x] >= needs[odd, size, 2])
-                | (max(by_y[left], by_y[right]) >= needs[odd, size, 3])
-                | (by_z[x] >= needs[odd, size, 4])
-                | (max(by_z[left], by_z[right]) >= needs[odd, size, 5])
-                | (by_zy[x] >= needs[odd, size, 6])
-                | (max(by_zy[left], by_zy[right]) >= needs[odd, size, 7])
+                (max(behind[0], ahead[0]) >= table[parity, size, 1])
+                | (level[1] >= table[parity, size, 2])
+                | (max(behind[1], ahead[1]) >= table[parity, size, 3])
+                | (level[2] >= table[parity, size, 4])
+                | (max(behind[2], ahead[2]) >= table[parity, size, 5])
+                | (level[3] >= table[parity, size, 6])
+                | (max(behind[3], ahead[3]) >= table[parity, size, 7])
             )
-            active[kept] = x
-            kept += np.uint64(not contained)
-        for index in range(kept):
-            found[count, 0], found[count, 1], found[count, 2] = z, y, active[index] - 1
-            found[count, 3] = row[active[index]]
-            count += one
+            found[count, 0], found[count, 1], found[count, 2], found[count, 3] = z, y, x, level[0]
+            count += np.uint64(not contained)
+            at, x, behind, level = at + one, x + one, level, ahead
     return int(count)
 
 
-@kernel(inline="always")
-def _larger(out: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> None:
-    for x in range(len(out)):
-        out[x] = max(max(a[x], b[x]), max(c[x], d[x]))
+@kernel()
+def _column(
+    below: np.ndarray, here: np.ndarray, above: np.ndarray, at: np.uint64, down: np.uint64
+) -> tuple[int, int, int, int]:
+    """A squared radius, and the largest that are displaced from it along y, z, and both."""
+    up, under = at - down, at + down
+    both = max(below[up], below[under], above[up], above[under])
+    return here[at], max(here[up], here[under]), max(below[at], above[at]), both

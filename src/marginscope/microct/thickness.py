@@ -36,27 +36,25 @@ def local_thickness(mask: np.ndarray, voxel: VoxelSize = (1.0, 1.0, 1.0)) -> np.
     spheres = medial_spheres(mask, metric)
     diameters = 2 * np.sqrt(spheres[:, 3] * metric.unit**2 - WALL_GAP_PX2 * min(voxel) ** 2)
     thickness = np.zeros(mask.shape, np.float32)
-    _paint(spheres, diameters, metric.weights, *_pack(mask), thickness)
+    unpainted = _blocks(np.packbits(mask, axis=2, bitorder="little"))
+    _paint(spheres, diameters, metric.weights, *unpainted, thickness)
     return thickness
 
 
 @kernel()
-def _pack(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Bit 16z + 4y + x of a block stands for its part (z, y, x)."""
-    depth, height, width = mask.shape
-    coarse = np.zeros(((depth + 15) // 16, (height + 15) // 16, (width + 15) // 16), np.int64)
+def _blocks(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From a mask of eight voxels a byte. Bit 16z + 4y + x of a block is its part (z, y, x)."""
+    depth, height, width = packed.shape
+    coarse = np.zeros(((depth + 15) // 16, (height + 15) // 16, (width + 1) // 2), np.int64)
     fine = np.zeros((*coarse.shape, 64), np.int64)
     for z in range(depth):
         for y in range(height):
-            row = mask[z, y]
-            for x in range(0, width, 4):
-                bits = 0
-                for part in range(min(4, width - x)):
-                    bits |= (1 << part) * row[x + part]
-                if bits:
-                    block = (z >> 2 & 3) * 16 + (y >> 2 & 3) * 4 + (x >> 2 & 3)
-                    fine[z >> 4, y >> 4, x >> 4, block] |= bits << ((z & 3) * 16 + (y & 3) * 4)
-                    coarse[z >> 4, y >> 4, x >> 4] |= 1 << block
+            for byte in range(width):
+                for x in range(2 * byte, 2 * byte + 2 if packed[z, y, byte] else 0):
+                    bits = np.int64(packed[z, y, byte]) >> 4 * (x & 1) & 15
+                    block = (z >> 2 & 3) * 16 + (y >> 2 & 3) * 4 + (x & 3)
+                    fine[z >> 4, y >> 4, x >> 2, block] |= bits << ((z & 3) * 16 + (y & 3) * 4)
+                    coarse[z >> 4, y >> 4, x >> 2] |= np.int64(bits > 0) << block
     return coarse, fine
 
 
@@ -70,36 +68,34 @@ def _paint(
     out: np.ndarray,
 ) -> None:
     for index in range(len(spheres)):
-        z, y, x, squared = (
-            spheres[index, 0],
-            spheres[index, 1],
-            spheres[index, 2],
-            spheres[index, 3],
-        )
-        for k in _blocks_reached(z, squared, weights[0], coarse.shape[0]):
-            for j in _blocks_reached(y, squared, weights[1], coarse.shape[1]):
-                for i in _blocks_reached(x, squared, weights[2], coarse.shape[2]):
-                    blocks = coarse[k, j, i]
-                    if blocks:
-                        blocks &= _reached(
-                            (32 * k - z, 32 * j - y, 32 * i - x), 4, weights, squared
-                        )
+        z, y, x = spheres[index, 0], spheres[index, 1], spheres[index, 2]
+        squared = spheres[index, 3]
+        layers = _blocks_reached(z, squared, weights[0], coarse.shape[0])
+        rows = _blocks_reached(y, squared, weights[1], coarse.shape[1])
+        columns = _blocks_reached(x, squared, weights[2], coarse.shape[2])
+        for k in layers:
+            for j in rows:
+                for i in columns:
+                    corner = 32 * k - z, 32 * j - y, 32 * i - x
+                    blocks = coarse[k, j, i] & _reached(corner, 4, weights, squared)
                     while blocks:
                         block = _lowest_bit(blocks)
                         blocks &= blocks - 1
-                        z0, y0 = 16 * k + 4 * (block >> 4), 16 * j + 4 * (block >> 2 & 3)
-                        x0 = 16 * i + 4 * (block & 3)
+                        z0, y0, x0 = _part(block, 4, 16 * k, 16 * j, 16 * i)
                         corner = 2 * z0 - z, 2 * y0 - y, 2 * x0 - x
                         voxels = fine[k, j, i, block] & _reached(corner, 1, weights, squared)
-                        if not voxels:
-                            continue
-                        fine[k, j, i, block] ^= voxels
-                        coarse[k, j, i] ^= np.int64(fine[k, j, i, block] == 0) << block
+                        if voxels:
+                            fine[k, j, i, block] ^= voxels
+                            coarse[k, j, i] ^= np.int64(fine[k, j, i, block] == 0) << block
                         while voxels:
-                            bit = _lowest_bit(voxels)
+                            out[_part(_lowest_bit(voxels), 1, z0, y0, x0)] = diameters[index]
                             voxels &= voxels - 1
-                            at = z0 + (bit >> 4), y0 + (bit >> 2 & 3), x0 + (bit & 3)
-                            out[at] = diameters[index]
+
+
+@kernel(inline="always")
+def _part(bit: int, side_px: int, z: int, y: int, x: int) -> tuple[int, int, int]:
+    """Where the part that ``bit`` stands for begins, in a block that begins at (z, y, x)."""
+    return z + side_px * (bit >> 4), y + side_px * (bit >> 2 & 3), x + side_px * (bit & 3)
 
 
 @kernel(inline="always")

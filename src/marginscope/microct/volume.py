@@ -12,6 +12,7 @@ VoxelSize = tuple[float, float, float]
 """The edges of a voxel in µm, along (z, y, x)."""
 
 MOST_VOXELS = 2_000_000_000
+_MOST_ANISOTROPY = 30
 _UM_PER_UNIT = {
     **dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"), 1.0),
     **dict.fromkeys(("mm", "millimeter", "millimetre"), 1e3),
@@ -64,6 +65,11 @@ def check_header(path: Path, shape: tuple[int, ...], voxel_um: VoxelSize) -> Non
         raise InputError(
             f"{path} records no {missing}. Give the voxel size in µm with --voxel-size-um, "
             "as one number or as X,Y,Z."
+        )
+    if max(voxel_um) > _MOST_ANISOTROPY * min(voxel_um):
+        raise InputError(
+            f"{path} has voxels of {size_text(voxel_um)} µm, over {_MOST_ANISOTROPY} times as long "
+            "as wide. Give the true size with --voxel-size-um."
         )
 
 
