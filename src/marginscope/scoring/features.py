@@ -161,9 +161,9 @@ FEATURES = {
         "How long and parallel the neighbourhood's nuclei are, from 0 to 1", -1, _alignment
     ),
     RED_FEATURE: Feature(
-        "Red emission round the bin's nuclei, against the green scale",
+        "Red emission round nuclei in and beside the bin, against the green scale",
         -1,
-        lambda bins: _ratio(bins.own.red_ratio, bins.own.nuclei),
+        lambda bins: _ratio(bins.near("red_ratio"), bins.near("nuclei")),
     ),
 }
 

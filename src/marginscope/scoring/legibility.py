@@ -31,7 +31,7 @@ def mark_illegible(
     scale: float,
     model: Model,
 ) -> None:
-    """Change sound ``cells`` in place. ``grey`` and ``labels`` may be resampled from ``section``."""
+    """Change sound ``cells`` in place. ``grey`` and ``labels`` may have been resampled."""
     cell_height, cell_width = np.multiply(cell_px, np.divide(grey.shape, section.shape))
     sums, ranges = _cell_sums(grey, labels, cell_height, cell_width, len(cells), cells.shape[1])
     pixels, brightness, segmented, _ = cv2.blur(sums, (3, 3)).transpose(2, 0, 1)
