@@ -43,8 +43,9 @@ class Casebook:
         return self._stored.case_id if self._stored and self._stored.faces else ""
 
     @property
-    def simulated(self) -> bool:
-        return self._stored is not None and self._stored.simulated
+    def simulated(self) -> bool | None:
+        """None until it has a face."""
+        return self._stored.simulated if self._stored and self._stored.faces else None
 
     def spelling(self, name: str) -> str | None:
         """The name under which the case holds this face, whatever the letter case."""

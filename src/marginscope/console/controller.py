@@ -1,6 +1,5 @@
 """The console without its window: a rig, a case, and the operator's orders."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,8 +18,11 @@ from marginscope.errors import InputError, MarginscopeError
 from marginscope.hardware.microscope import Microscope
 from marginscope.hardware.rig import Rig
 from marginscope.progress import Progress
+from marginscope.review.report import next_report_path, write_report
 from marginscope.scan.plan import FaceRequest
+from marginscope.scan.replay import warm_up
 from marginscope.scan.summary import orientation_from, shown_orientation
+from marginscope.scoring.model import load_model
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,15 @@ class Console:
         self.desk = Desk()
         book = Casebook(case_path or new_case_path(Path()), self.desk, case_id)
         self.review = Review(book, self.desk)
-        self.instrument = Instrument(rig, self.desk) if rig else None
+        self.instrument: Instrument | None = None
         self.setup = Setup()
         self.forecast = Forecast()
         self._forecast_for: object = None
         self._scan: Scan | None = None
         self._on_stage: str | None = None
         self._turn_to(book)
+        if rig is not None:
+            self._load(rig)
 
     @property
     def book(self) -> Casebook:
@@ -72,7 +76,8 @@ class Console:
 
     @property
     def simulated(self) -> bool:
-        return self.book.simulated or bool(self.rig_state and self.rig_state.simulated)
+        stored = self.book.simulated
+        return bool(self.rig_state and self.rig_state.simulated) if stored is None else stored
 
     @property
     def resumable(self) -> bool | None:
@@ -80,9 +85,7 @@ class Console:
         if (name := self.book.spelling(self.setup.face)) is None:
             return None
         view = self.book.faces[name]
-        return view is not None and (
-            not view.face.record.finished or view.result.verdict == "incomplete"
-        )
+        return view is None or not view.face.record.finished or view.result.verdict == "incomplete"
 
     @property
     def area(self) -> Box | None:
@@ -92,10 +95,13 @@ class Console:
 
     @property
     def stage_field(self) -> Box | None:
-        """The camera's view, unless what the viewer shows was never on a stage."""
+        """The camera's view, unless the viewer shows what this stage never held."""
         view, state = self.review.view, self.rig_state
-        apart = self.review.slide or (view and view.face.record.geometry is None)
-        return None if apart or state is None else state.field
+        if state is None or self.review.slide:
+            return None
+        record = view.face.record if view else None
+        apart = record and (record.geometry is None or record.simulated != state.simulated)
+        return None if apart else state.field
 
     @property
     def orientation(self) -> dict[str, str]:
@@ -116,12 +122,19 @@ class Console:
         def swap(_: Progress) -> None:
             rig = load()
             if earlier := self.instrument:
+                earlier.halt()
                 earlier.close()
                 earlier.join()
             if not self.desk.closing:
-                self.instrument = Instrument(rig, self.desk)
+                self.desk.tell(None)
+                self._load(rig)
 
         self._when_free(lambda: self.desk.errand("Loading the rig", swap))
+
+    def reconnect(self) -> None:
+        """Load the same rig afresh, as after a cable was plugged back in."""
+        if instrument := self.instrument:
+            self.connect(lambda: instrument.rig)
 
     def open_case(self, path: Path) -> None:
         self._when_free(lambda: self._turn_to(Casebook(open_case(path).path, self.desk)))
@@ -147,12 +160,15 @@ class Console:
     def choose_face(self, name: str) -> None:
         """Show this face and, unless a scan is running, make it the one to scan."""
         held = self.book.spelling(name)
+        if self.instrument and self.review.view and held != self.review.face_name:
+            self.instrument.trail = {}
         self.review.show_face(held)
         if self.scan is None and name != self.setup.face:
             # The specimen is turned for each face, so the last one's directions are wrong now.
             view = self.book.faces[held] if held else None
             marked = view.face.record.orientation if view else {}
-            self.change(face=name, top=marked.get("top", ""), right=marked.get("right", ""))
+            top, right = (marked.get(edge, "") for edge in ("top", "right"))
+            self.change(face=name, top=top, right=right, edge_is_meant=False)
 
     def set_area(self, box: Box) -> None:
         size_mm = tuple(max(round(side / 1000, 1), 0.1) for side in box[2:])
@@ -190,8 +206,6 @@ class Console:
         scan = self.scan
         if self.instrument is not None:
             self.instrument.halt()
-            text = "Halted: the stage is stopped and the light is off. Stored tiles are kept."
-            self.desk.tell(Notice(text, "caution"))
         if scan:
             scan.control.stop()
 
@@ -217,7 +231,7 @@ class Console:
         view = self.review.view
         if not (self.instrument and self.ready and self.stage_field):
             return
-        self.instrument.go_to(xy_um, lambda: view and view.height_um(xy_um))
+        self.instrument.go_to(xy_um, lambda: view.height_um(xy_um) if view else None)
         if view and view.face.name != self._on_stage:
             text = f"This is the right place only if {view.face.name} still lies as it was scanned."
             self.desk.tell(Notice(text, "caution"))
@@ -232,17 +246,11 @@ class Console:
         """An HTML page and a PDF, under a new name in the case's folder."""
         path = self.book.path
 
-        def write(_: Progress) -> None:
-            from marginscope.review.pdf import write_pdf
-            from marginscope.review.report import write_report
-
-            page = path / "reports" / time.strftime("report-%Y%m%d-%H%M%S.html")
-            while page.exists():
-                page = page.with_stem(page.stem + "+")
+        def write(progress: Progress) -> None:
             case = open_case(path)
-            write_report(case, page)
-            write_pdf(case, page.with_suffix(".pdf"))
-            self.desk.tell(Notice(f"The report and its PDF are in {page.parent}.", document=page))
+            page = next_report_path(case)
+            write_report(case, page, progress, pdf=page.with_suffix(".pdf"))
+            self.desk.tell(Notice(f"The report is {page}, with its PDF beside it.", document=page))
 
         self.desk.errand("Writing the report", write)
 
@@ -288,7 +296,13 @@ class Console:
             self.desk.tell(None)
             work()
 
+    def _load(self, rig: Rig) -> None:
+        self.instrument = Instrument(rig, self.desk)
+        self.desk.errand("Getting ready", lambda _: warm_up(load_model(rig.model)))
+
     def _turn_to(self, book: Casebook) -> None:
+        if self.instrument and self.book.faces:
+            self.instrument.trail = {}
         self.review.show_face(None, book)
         self._on_stage = None
         self.change(face="")
@@ -312,12 +326,12 @@ class Console:
         assert self.instrument is not None
         self.desk.tell(None)
         scan = Scan(name, self.book, self.instrument, self.desk, self.review.tile_painted)
-        self._scan, self._on_stage = scan, name
+        self._scan, self._on_stage, self.instrument.trail = scan, name, {}
         self.review.show_face(name)
         self.instrument.submit(activity, lambda scope: work(scan, scope), owner=scan)
 
     def _measure(self, activity: str, work: Callable[[Instrument, Microscope], Notice]) -> None:
         if (instrument := self.instrument) and self.ready:
             self.desk.tell(None)
-            self._on_stage = None
+            self._on_stage, instrument.trail = None, {}
             instrument.submit(activity, lambda scope: self.desk.tell(work(instrument, scope)))

@@ -24,6 +24,7 @@ _MOST_SHOWN = 2000
 
 @dataclass(frozen=True, eq=False)
 class Outline:
+    region: Region
     label: str
     area: float
     box: Box
@@ -73,30 +74,26 @@ class Drawing:
         if shape.area < 1:
             raise InputError("That line encloses nothing. Drag right round the region.")
         colour = rgb(region_colour(label)) if label in REGION_COLOURS else None
-        return replace(
-            self,
-            regions=(*self.regions, Region(shape, label)),
-            features=(*self.features, feature(shape, label, colour_rgb=colour)),
-        ).saved()
+        added = feature(shape, label, colour_rgb=colour)
+        return replace(self, features=(*self.features, added)).saved()
 
     def without(self, outline: Outline) -> Self:
         if len(self.regions) != len(self.features):
             raise InputError(f"{self.path} holds nested objects. Delete from it in QuPath.")
-        index = len(self.regions) - len(self.outlines) + self.outlines.index(outline)
-        return replace(
-            self,
-            regions=self.regions[:index] + self.regions[index + 1 :],
-            features=self.features[:index] + self.features[index + 1 :],
-        ).saved()
+        if outline.region not in self.regions:
+            return self
+        index = self.regions.index(outline.region)
+        return replace(self, features=self.features[:index] + self.features[index + 1 :]).saved()
 
     def saved(self) -> Self:
         write_geojson(self.path, self.features)
-        return self
+        return self.load(self.path, self.corner_xy, self.pixel_size)
 
     def _outline(self, region: Region) -> Outline:
         rings = shapely.get_rings(list(polygons_of(region.geometry)))
         corners = np.reshape(region.geometry.bounds, (2, 2)) * self.pixel_size + self.corner_xy
         return Outline(
+            region,
             region.label or "Unclassified",
             region.geometry.area * self.pixel_size**2,
             Box.between(*corners.tolist()),

@@ -7,6 +7,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from marginscope.calibration.record import Calibration, commission
 from marginscope.console.boxes import XY, Box
 from marginscope.console.desk import Declined, Desk, Meter, Notice
@@ -22,7 +25,11 @@ from marginscope.scan.plan import FaceRequest, expected_seconds, field_xy_um, pl
 _PREVIEW_PERIOD_S = 0.1
 _UNATTENDED_S = 120.0
 _FOCUS_RANGE_UM = 600.0
+_LONGEST_TRAIL = 150
 _MOVING = "Moving"
+_HALTED = Notice(
+    "Halted: the stage is stopped and the light is off. Stored tiles are kept.", "caution"
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,10 @@ class Instrument:
         self.calibration: Calibration | None = None
         self.previewing: Channel | None = None
         self.preview: Preview | None = None
+        self.trail: dict[Box, NDArray[np.uint8]] = {}
+        """Small copies of where the preview has been, by which to draw the area."""
+        self.refusal: InputError | None = None
+        """Why the rig's calibration cannot be used, which rules out scanning."""
         self.meter = Meter(desk.changed)
         self._desk = desk
         self._scope = Microscope(rig, self._ask)
@@ -70,7 +81,7 @@ class Instrument:
     def activity(self) -> str | None:
         with self._wake:
             job = self._job or next(iter(self._jobs), None)
-        return job and job.activity
+        return job.activity if job else None
 
     @property
     def occupied(self) -> bool:
@@ -108,6 +119,7 @@ class Instrument:
             self._jobs.clear()
             self.previewing, self._halted = None, True
             self._scope.halt()
+            self._desk.tell(_HALTED)
             self._desk.answer(False)
             self._wake.notify()
 
@@ -168,15 +180,16 @@ class Instrument:
 
     def commission(self, scope: Microscope) -> None:
         """Apply the record in force. Call it from a job."""
-        self.calibration = None
+        self.calibration = self.refusal = None
         try:
             self.calibration = commission(scope)
         except InputError as refusal:
             # The rig stays loaded, since calibrating it again is the remedy.
+            self.refusal = refusal
             self._desk.report(refusal)
             return
         cautions = list(scope.cautions)
-        if not scope.geometry.measured:
+        if not (scope.geometry.measured or scope.simulated):
             cautions.append(
                 "This rig is not calibrated, so no direction is shown and no face can be called "
                 "free of foci. Choose Rig, then Calibrate."
@@ -232,6 +245,8 @@ class Instrument:
             if self._jobs and not (lit and self._halted):
                 self._job, self._halted = self._jobs.popleft(), False
                 self._scope.rearm()
+                if self._desk.notice is _HALTED:
+                    self._desk.tell(None)
 
     def _turn(self) -> None:
         job, scope = self._job, self._scope
@@ -248,10 +263,12 @@ class Instrument:
             finally:
                 self.meter.clear()
                 self._attempt(self._read_state, quietly=True)
-        if channel := self.previewing:
+        if (channel := self.previewing) and self.state:
             if self.preview is None:
                 self._light.enter_context(scope.light())
-            self.preview = take_preview(scope, channel)
+            self.preview = preview = take_preview(scope, channel, self.state.field)
+            trail = self.trail | {preview.field: preview.pictures[-1]}
+            self.trail = dict(list(trail.items())[-_LONGEST_TRAIL:])
             self._desk.changed.set()
         else:
             self._darken()

@@ -10,11 +10,12 @@ FAINT = "#566273"
 BLUE = "#56b4e9"
 ORANGE = "#ff9130"
 YELLOW = "#f0e442"
+GREEN = "#2fd6a4"
 RED = "#c8352b"
 
 REGION_COLOURS = {
     "Tumor": "#ff5c8a",
-    "Normal": "#2fd6a4",
+    "Normal": "#7fdfff",
     "Necrosis": "#b9a27a",
     "Stroma": "#8fa8ff",
     "Vessel": "#f0e442",

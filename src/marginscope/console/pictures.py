@@ -32,7 +32,9 @@ COARSEST_OUTLINES = 2
 _CANVAS_BGRA = (*rgb(CANVAS)[::-1], 255)
 _OUTLINE_BGRA = (*rgb(YELLOW)[::-1], 255)
 # The scale leaves headroom above the nuclei, which a screen does not need.
-_WHITE_OVER_SCALE = 0.6
+_WHITE_OVER_SCALE = 0.75
+# Fresh muscle is bright in both images, and at full dose would be as dark as its nuclei.
+_DILUTION = 1.8
 _CONTEXT_PX = 32
 
 
@@ -149,7 +151,7 @@ class FacePicture:
         if self.layer != "he":
             return self._grey(image, channel)
         widefield = self.mosaic.read(window, int(reduction), "widefield")
-        whites = self._white("section"), self._white("widefield") / 0.7
+        whites = _DILUTION * self._white("section"), _DILUTION * self._white("widefield")
         stained = virtual_he(np.nan_to_num(image), np.nan_to_num(widefield), *whites)
         return _on_canvas(cv2.cvtColor(stained, cv2.COLOR_RGB2BGRA), np.isnan(image))
 

@@ -6,18 +6,22 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from marginscope.console.boxes import Box
 from marginscope.console.tile_pixels import Channel
 from marginscope.hardware.microscope import Microscope
 from marginscope.sectioning.demodulation import demodulate
 
 _BINS = 96
+_SMALLEST_PX = 200
 _MOST_SATURATED = 0.001
 _LEAST_RANGE_USED = 0.1
 
 
 @dataclass(frozen=True)
 class Preview:
-    picture: NDArray[np.uint8]
+    field: Box
+    pictures: list[NDArray[np.uint8]]
+    """At full size, and then each half the last."""
     histogram: NDArray[np.float64]
     """Of the raw frames, from zero to the camera's saturation."""
     saturated: NDArray[np.uint8] | None
@@ -25,7 +29,7 @@ class Preview:
     warning: str
 
 
-def take_preview(scope: Microscope, channel: Channel) -> Preview:
+def take_preview(scope: Microscope, channel: Channel, field: Box) -> Preview:
     """Call with the light on."""
     if channel == "section":
         frames = scope.acquire()
@@ -49,5 +53,8 @@ def take_preview(scope: Microscope, channel: Channel) -> Preview:
         warning = "Dim: bare glass, or too short an exposure"
     # The floor keeps the noise of bare glass from being stretched into a texture.
     white = max(float(np.percentile(image[::3, ::3], 99.9)), 0.02 * full)
-    picture = np.asarray(cv2.convertScaleAbs(np.maximum(image, 0), alpha=255 / white), np.uint8)
-    return Preview(picture, histogram, saturated if share > _MOST_SATURATED else None, warning)
+    pictures: list[NDArray] = [cv2.convertScaleAbs(np.maximum(image, 0), alpha=255 / white)]
+    while pictures[-1].shape[1] > _SMALLEST_PX:
+        pictures.append(cv2.pyrDown(pictures[-1]))
+    marks = saturated if share > _MOST_SATURATED else None
+    return Preview(field, pictures, histogram, marks, warning)

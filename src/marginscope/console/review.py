@@ -155,9 +155,9 @@ class Review:
     def catch_up(self) -> None:
         """Bring the picture, the trial and the regions into line with the face as it is now."""
         view = self.view
-        picture = self.slide or (
-            view and FacePicture(view.mosaic, self.layer, view.scale, view.model, self.brightness)
-        )
+        picture: FacePicture | SlidePicture | None = self.slide
+        if view is not None:
+            picture = FacePicture(view.mosaic, self.layer, view.scale, view.model, self.brightness)
         if picture != self.picture:
             earlier, self.picture = self.picture, picture
             self.pyramid.show(picture, same_subject=self.subject == self._subject)
@@ -196,8 +196,11 @@ class Review:
         key, view, book = self.drawing_key, self.view, self.book
 
         def redraw() -> None:
-            if (drawing := self._drawings.get(key)) is None:
+            if key is None:
                 raise InputError("Regions can be drawn on a slide, or on a face that is finished.")
+            # Read afresh, since another program may have written the file meanwhile.
+            known = self._drawings.get(key)
+            drawing = Drawing.load(known.path if known else key[0], *key[1:])
             if view is None:
                 self._drawings[key] = change(drawing)
                 return

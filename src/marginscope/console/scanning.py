@@ -22,7 +22,7 @@ from marginscope.scan.control import ScanControl
 from marginscope.scan.layers import TileImages
 from marginscope.scan.live import LiveFace
 from marginscope.scan.pipeline import ScoredTile
-from marginscope.scan.plan import FaceRequest
+from marginscope.scan.plan import FaceRequest, plan_sites
 from marginscope.scan.replay import current_outcome
 from marginscope.scan.run import retake_site, scan_face
 from marginscope.scan.tile import Developer
@@ -45,6 +45,7 @@ class Scan:
     ) -> None:
         self.name = name
         self.control = ScanControl()
+        self.steerable = True
         self._over = False
         self._book, self._instrument, self._desk = book, instrument, desk
         self._on_painted = on_painted
@@ -52,6 +53,10 @@ class Scan:
         self._lock, self._grown = threading.Lock(), threading.Event()
 
     def run(self, scope: Microscope, request: FaceRequest) -> None:
+        # An area that cannot be scanned must not leave an empty case behind.
+        if not request.resume:
+            plan_sites(scope, request)
+
         def scan(case: Case) -> Outcome:
             return scan_face(
                 scope,
@@ -66,10 +71,12 @@ class Scan:
         self._conduct(scan)
 
     def retake(self, scope: Microscope, site: int) -> None:
-        meter = self._instrument.meter
+        meter, self.steerable = self._instrument.meter, False
         self._conduct(lambda case: retake_site(scope, case.face(self.name), site, progress=meter))
 
     def _conduct(self, work: Callable[[Case], Outcome]) -> None:
+        if refusal := self._instrument.refusal:
+            raise refusal
         with self._book.writing() as case:
             self._book.publish(self.name, self._book.faces.get(self.name))
             mapper = threading.Thread(target=self._map, name="live map", daemon=True)
@@ -88,11 +95,12 @@ class Scan:
         if face is None:
             self._book.withdraw(self.name)
             return
+        view = None
         # After a fault, that fault is the message worth showing.
         with suppress(MarginscopeError):
             outcome = outcome or current_outcome(face, self._instrument.meter)
             view = FaceView.recorded(face, outcome, shown.mosaic.pixels if shown else None)
-            self._book.publish(self.name, view)
+        self._book.publish(self.name, view)
 
     def _add(self, tile: ScoredTile, live: LiveFace) -> None:
         record, take = live.face.record, tile.score.take

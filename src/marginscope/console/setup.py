@@ -29,7 +29,8 @@ class Setup:
         return Box.around(self.centre_xy_um or rig.field.centre_xy, size_um)
 
     def request(self, rig: RigState, *, resume: bool = False) -> FaceRequest:
-        self._check()
+        if not resume:
+            self._check()
         return FaceRequest(
             self.face.strip(),
             self.size_mm,

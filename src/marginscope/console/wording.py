@@ -6,17 +6,12 @@ from dataclasses import dataclass
 from marginscope.console.controller import Console
 from marginscope.console.face_view import FaceView
 from marginscope.console.review import Review
-from marginscope.reports.lengths import length_text
+from marginscope.reports.lengths import share_text
+from marginscope.review.content import VERDICTS
 from marginscope.scan.summary import UNSTITCHED
 from marginscope.status import Status
 
 FIGURES = ("Foci", "Assessed", "Least focus")
-
-_TITLES = {
-    "suspicious": "Suspicious",
-    "incomplete": "Incomplete",
-    "no-focus-found": "No focus found",
-}
 
 
 @dataclass(frozen=True)
@@ -32,21 +27,19 @@ def duration_text(seconds: float) -> str:
     return f"{minutes} min {rest:02d} s" if minutes else f"{rest} s"
 
 
-def share_text(fraction: float) -> str:
-    """Rounded down, so that 100% means all."""
-    return f"{math.floor(fraction * 1000) / 10:g}%"
-
-
 def face_headline(view: FaceView | None) -> Headline:
     if view is None:
         return Headline("pending", "No result yet")
-    result = view.result
-    if view.live and not result.foci:
+    result, foci = view.result, view.appraisal.foci
+    if view.live and not foci:
         return Headline("pending", "No focus so far", "Provisional: the scan is still running.")
-    if view.live:
-        return Headline("suspicious", "Suspicious so far", result.reasons[0])
-    reasons = [*result.reasons, *([] if view.face.record.stitched else [UNSTITCHED])]
-    return Headline(result.verdict, _TITLES[result.verdict], " ".join(reasons))
+    reasons = list(result.reasons[:1] if view.live else result.reasons)
+    if foci:
+        reasons.insert(1, f"{foci[0].name} is at {foci[0].place}.")
+    if not view.face.record.stitched:
+        reasons.append(UNSTITCHED)
+    title = VERDICTS[result.verdict] + " so far" * view.live
+    return Headline(result.verdict, title, " ".join(reasons))
 
 
 def headline(console: Console) -> Headline:
@@ -76,7 +69,7 @@ def figures(view: FaceView) -> tuple[str, str, str]:
     """In the order of ``FIGURES``."""
     result = view.result
     assessed = share_text(result.assessed_fraction)
-    return str(len(result.foci)), assessed, length_text(result.least_focus_um)
+    return str(len(result.foci)), assessed, f"{result.least_focus_um / 1000:.2f} mm"
 
 
 def finding_text(review: Review) -> str:
@@ -118,8 +111,8 @@ def rig_text(console: Console) -> str:
         return "No rig"
     (x_um, y_um, z_um), record = state.position_um, instrument.calibration
     calibrated = f"calibrated {record.measured_at:%Y-%m-%d}" if record else "not calibrated"
-    position = f"X {x_um / 1000:.3f} mm   Y {y_um / 1000:.3f} mm   Z {z_um:.0f} µm"
-    return f"{position}  |  {instrument.rig.name}, {calibrated}"
+    position = f"X {x_um / 1000:.3f} mm, Y {y_um / 1000:.3f} mm, Z {z_um:.0f} µm"
+    return f"{instrument.rig.name}, {calibrated} · {position}"
 
 
 def assurance(view: FaceView) -> str:

@@ -30,13 +30,14 @@ _LAYERS: dict[Layer, str] = {
     "nuclei": "Nuclei",
     "he": "H&&E",
 }
-_TOOLS: dict[Tool, str] = {
-    "pan": "Pan, and pick a focus",
-    "move": "Click to drive the stage there",
-    "ruler": "Measure",
-    "region": "Draw a labelled region",
-    "retake": "Click a tile to take it again",
+_TOOLS: dict[Tool, tuple[str, str]] = {
+    "pan": ("Pan", "Drag to pan; click to pick a focus"),
+    "move": ("Drive", "Click to drive the stage there"),
+    "ruler": ("Ruler", "Drag to measure"),
+    "region": ("Region", "Drag round a region to label it"),
+    "retake": ("Retake", "Click a tile to take it again"),
 }
+_CAPTIONS_FROM_PX = 1120
 
 
 def picture(name: str, colour: str = QUIET, size_px: int = 16) -> QLabel:
@@ -87,7 +88,8 @@ class Banner(QFrame):
     """The verdict. It always comes from the model's own threshold."""
 
     def __init__(self, console: Console) -> None:
-        super().__init__(objectName="banner")
+        super().__init__()
+        self.setObjectName("banner")
         self._console = console
         self._sign = QLabel()
         self.title = ShortenedLabel("verdict")
@@ -96,7 +98,7 @@ class Banner(QFrame):
         self._figures = group(
             row(
                 *(
-                    column(value, label(name, "small"), spacing=1)
+                    column(None, value, label(name, "small"), None, spacing=1)
                     for name, value in self.figures.items()
                 ),
                 spacing=22,
@@ -125,7 +127,8 @@ class Strip(QFrame):
     """A message in the window itself: a dialog would block the control that stops the rig."""
 
     def __init__(self, *buttons: QPushButton) -> None:
-        super().__init__(objectName="notice")
+        super().__init__()
+        self.setObjectName("notice")
         self.message = label(wrap=True)
         self.message.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -176,7 +179,7 @@ class ToolBar(QWidget):
         }
         self.tools = {
             tool: button("", partial(viewer.set_tool, tool), picture=tool, tip=tip, checkable=True)
-            for tool, tip in _TOOLS.items()
+            for tool, (_, tip) in _TOOLS.items()
         }
         self.fit = button("", viewer.fit, picture="fit", tip="Show all (Home)")
         self.opacity = slider(0, 100, 70, self._fade, "Opacity of the probability overlay")
@@ -191,6 +194,7 @@ class ToolBar(QWidget):
         )
         tools = row(*self.tools.values(), self.fit, spacing=3)
         self.setLayout(row(self._look, None, tools, margins=(8, 6)))
+        self.setMinimumWidth(600)
 
     def refresh(self) -> None:
         console, viewer = self._console, self._viewer
@@ -209,6 +213,9 @@ class ToolBar(QWidget):
         for tool, control in self.tools.items():
             control.setEnabled(usable.get(tool, True))
             control.setChecked(tool == viewer.tool)
+            captioned = self.width() >= _CAPTIONS_FROM_PX
+            control.setText(f" {_TOOLS[tool][0]}" * captioned)
+            set_role(control, "flat" if captioned else "icon")
 
     def _fade(self, percent: int) -> None:
         self._viewer.set_opacity(percent / 100)
@@ -219,13 +226,14 @@ class ToolBar(QWidget):
 
 class Footer(QFrame):
     def __init__(self, console: Console) -> None:
-        super().__init__(objectName="footer")
+        super().__init__()
+        self.setObjectName("footer")
         self._console = console
-        self.activity = ShortenedLabel()
+        self.activity = label()
         self.progress = QProgressBar(textVisible=False, maximum=1000)
         self.rig = ShortenedLabel("small")
         self.rig.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.activity.setFixedWidth(330)
+        self.activity.setFixedWidth(360)
         layout = row(self.activity, self.progress, self.rig, spacing=16, margins=(12, 6))
         layout.setStretchFactor(self.progress, 2)
         layout.setStretchFactor(self.rig, 3)

@@ -165,11 +165,11 @@ class Table(QTreeWidget):
                     if old is None or old[1] != new[1]:
                         item.setForeground(column, QColor(QUIET if new[1] else TEXT))
         self._rows = rows
-        item = None if current is None else self.topLevelItem(current)
-        if item is None:
+        chosen = None if current is None else self.topLevelItem(current)
+        if chosen is None:
             self.clearSelection()
-        elif not item.isSelected():
-            self.setCurrentItem(item)
+        elif not chosen.isSelected():
+            self.setCurrentItem(chosen)
 
 
 def row(*parts: Part, spacing: int = 6, margins: tuple[int, int] = (0, 0)) -> QBoxLayout:
@@ -203,7 +203,9 @@ def group(layout: QLayout, name: str = "") -> QWidget:
 def set_role(widget: QWidget, role: str) -> None:
     if widget.property("role") != role:
         widget.setProperty("role", role)
+        widget.style().unpolish(widget)
         widget.style().polish(widget)
+        widget.updateGeometry()
 
 
 def show_number(widget: QDoubleSpinBox, value: float) -> None:

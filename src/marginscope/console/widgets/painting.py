@@ -26,6 +26,7 @@ _CENTRED = Qt.AlignmentFlag.AlignCenter
 _PLATE = QColor(13, 17, 23, 215)
 _MARGIN = 10
 _HATCH_PERIOD_PX = 9
+_FADES_FROM_BIN_PX = 12
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,15 @@ def draw_blocks(painter: QPainter, lens: Lens, blocks: Sequence[Block]) -> None:
         _draw_visible(painter, lens, block.box, _image(block.pixels, Format.Format_RGB32))
 
 
-def draw_preview(painter: QPainter, lens: Lens, preview: Preview, field: Box) -> None:
-    _draw_visible(painter, lens, field, _image(preview.picture, Format.Format_Grayscale8))
+def draw_grey(painter: QPainter, lens: Lens, picture: NDArray[np.uint8], box: Box) -> None:
+    painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+    _draw_visible(painter, lens, box, _image(picture, Format.Format_Grayscale8))
+
+
+def draw_preview(painter: QPainter, lens: Lens, preview: Preview) -> None:
+    field = preview.field
+    sharp = [one for one in preview.pictures if one.shape[1] >= lens.rect(field).width()]
+    draw_grey(painter, lens, sharp[-1] if sharp else preview.pictures[0], field)
     if preview.saturated is not None:
         marks = _image(preview.saturated, Format.Format_Indexed8)
         marks.setColorTable([0] * 255 + [QColor(YELLOW).rgba()])
@@ -80,7 +88,9 @@ def draw_overlay(painter: QPainter, lens: Lens, overlay: Overlay, opacity: float
     """The hatching ignores ``opacity``: unseen tissue must never look like clear tissue."""
     painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, False)
     if opacity:
-        painter.setOpacity(opacity)
+        # Close up, the nuclei are what is being judged, and the colour must not hide them.
+        bin_px = overlay.scores.bin_um / lens.pixel
+        painter.setOpacity(opacity * min(max(_FADES_FROM_BIN_PX / bin_px, 0.3), 1))
         _draw_visible(painter, lens, overlay.box, _image(overlay.colours, Format.Format_RGBA8888))
         painter.setOpacity(1)
     if overlay.unseen_box is None:
@@ -139,7 +149,7 @@ def draw_frame(
     if not rect.isEmpty():
         painter.setPen(pen(colour, 1.4, dashed=dashed))
         painter.drawRect(rect)
-        if text:
+        if text and rect.width() > 56 and rect.bottom() < lens.screen.bottom() - 40:
             draw_tag(painter, lens, QPointF(rect.center().x(), rect.bottom()), text, colour)
 
 

@@ -24,7 +24,6 @@ from marginscope.console.widgets.controls import (
     show_number,
 )
 from marginscope.console.widgets.viewer import Viewer
-from marginscope.reports.lengths import length_text
 
 
 class FociPanel(QWidget):
@@ -34,12 +33,13 @@ class FociPanel(QWidget):
         self._listed: list[Finding] = []
         self._commented_on: object = None
         review = console.review
-        widths = {"#": 34, "Size": 66, "Score": 46, "x, y (mm)": 0, "Review": 66}
+        widths = {"#": 36, "Size": 66, "Score": 44, "x, y (mm)": 0, "Review": 68}
         self.table = Table(widths, lambda index: viewer.show_finding(self._listed[index]))
         self.place = label(role="small", wrap=True)
         self.place.setMinimumHeight(30)
         self.place.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.comment = QLineEdit(placeholderText="Comment for the log", accessibleName="Comment")
+        self.comment = QLineEdit(placeholderText="Comment for the log")
+        self.comment.setAccessibleName("Comment")
         self.accept = button("Accept", lambda: self._decide(True), picture="accept")
         self.reject = button("Reject", lambda: self._decide(False), picture="reject")
         self.drive = button("Stage", self._drive, picture="move", tip="Drive the stage here")
@@ -92,7 +92,7 @@ class FociPanel(QWidget):
         focus, decision = finding.focus, self._console.review.decision(finding)
         return (
             str(finding.rank) if finding.is_focus else f"s{finding.rank}",
-            length_text(focus.diameter_um),
+            f"{focus.diameter_um / 1000:.2f} mm",
             f"{focus.score:.2f}",
             f"{focus.x_um / 1000:.1f}, {focus.y_um / 1000:.1f}",
             "" if decision is None else "Accepted" if decision.accepted else "Rejected",

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pyqtgraph as pg
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QSizePolicy, QWidget
 
 from marginscope.console.controller import Console
 from marginscope.console.palette import BLUE, CANVAS, YELLOW
@@ -57,7 +57,8 @@ class Histogram(pg.PlotWidget):
         self.curve.hide()
         plot.addItem(self.curve)
         self.setMinimumHeight(36)
-        self.setMaximumHeight(110)
+        self.setMaximumHeight(120)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.setToolTip("The camera's counts, from none to saturation")
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
 
@@ -116,6 +117,8 @@ class RigPanel(QWidget):
             field("Exposure", self.exposure, self.automatic),
             row(pad, column(self.step, focusing, spacing=4), spacing=10),
         )
+        layout.addStretch(1)
+        layout.setStretchFactor(self.histogram, 100)
         self.setLayout(layout)
 
     def refresh(self) -> None:

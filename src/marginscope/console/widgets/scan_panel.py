@@ -105,11 +105,11 @@ class ScanPanel(QWidget):
         self.start.setText(" Resume" if resumable and not scan else " Start")
         self.start.setEnabled(console.ready and resumable is not False)
         paused = scan is not None and scan.control.paused
-        if self.pause.text() != (text := " Go on" if paused else " Pause"):
+        if self.pause.text() != (text := " Continue" if paused else " Pause"):
             self.pause.setText(text)
             self.pause.setIcon(icon("start" if paused else "pause"))
         for control in (self.pause, self.stop):
-            control.setEnabled(scan is not None and not scan.control.stopped)
+            control.setEnabled(scan is not None and scan.steerable and not scan.control.stopped)
 
     def _resized(self, _: float) -> None:
         self._console.change(size_mm=(self.sides[0].value(), self.sides[1].value()))

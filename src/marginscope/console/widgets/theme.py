@@ -1,6 +1,7 @@
 """The dark theme, and icons drawn from a few lines each."""
 
 from functools import cache
+from pathlib import Path
 
 from qtpy.QtCore import QByteArray, Qt
 from qtpy.QtGui import QColor, QIcon, QPainter, QPalette, QPixmap
@@ -22,6 +23,7 @@ from marginscope.console.palette import (
 )
 
 _FAMILIES = ["Segoe UI", "SF Pro Text", "Helvetica Neue", "Inter", "Liberation Sans", "Noto Sans"]
+_FOLDER = Path(__file__).parent.as_posix()
 
 STYLE = f"""
 QWidget {{ color: {TEXT}; }}
@@ -49,11 +51,12 @@ QPushButton:focus {{ border-color: {BLUE}; outline: none; }}
 QPushButton:pressed {{ background: {CANVAS}; }}
 QPushButton:checked {{ background: #17384f; border-color: #3d87b3; color: #e8f5fd; }}
 QPushButton:disabled {{ background: {PANEL}; border-color: {RAISED}; }}
+QPushButton:checked:disabled {{ background: {RAISED}; color: {FAINT}; }}
 QPushButton::menu-indicator {{ width: 0; }}
 QPushButton[role="flat"] {{ background: transparent; border-color: transparent; }}
 QPushButton[role="flat"]:hover, QPushButton[role="flat"]:focus {{ background: {RAISED}; }}
-QPushButton[role="flat"]:checked {{ background: #17384f; border-color: #3d87b3; }}
-QPushButton[role="icon"] {{ padding: 0; min-width: 28px; max-width: 28px; }}
+QPushButton[role="flat"]:checked:enabled {{ background: #17384f; border-color: #3d87b3; }}
+QPushButton[role="icon"] {{ padding: 0 5px; }}
 QPushButton[role="primary"] {{ background: #1669a0; border-color: #2b86c0; color: white;
     font-weight: 600; }}
 QPushButton[role="primary"]:hover {{ background: #1b7aba; }}
@@ -65,19 +68,30 @@ QPushButton[role="halt"]:hover {{ background: #e04035; }}
 QLineEdit {{ background: {CANVAS}; border: 1px solid {LINE}; border-radius: 4px; padding: 0 5px;
     min-height: 24px; placeholder-text-color: {FAINT}; }}
 QLineEdit:focus {{ border-color: {BLUE}; }}
-QComboBox QLineEdit, QAbstractSpinBox QLineEdit {{ min-height: 0; border: none; padding: 0; }}
-QComboBox {{ min-height: 26px; }}
+QComboBox QLineEdit, QAbstractSpinBox QLineEdit {{ min-height: 0; border: none; padding: 0;
+    background: transparent; }}
+QComboBox {{ background: {CANVAS}; border: 1px solid {LINE}; border-radius: 4px; padding: 0 5px;
+    min-height: 24px; combobox-popup: 0; }}
+QComboBox:focus {{ border-color: {BLUE}; }}
+QComboBox::drop-down {{ border: none; width: 22px; }}
+QComboBox::down-arrow {{ image: url("{_FOLDER}/chevron.svg"); width: 14px; height: 14px; }}
+QComboBox QAbstractItemView {{ background: {RAISED}; border: 1px solid {FAINT};
+    selection-background-color: #17384f; }}
 QAbstractSpinBox {{ background: {CANVAS}; border: 1px solid {LINE}; border-radius: 4px;
     padding: 0 4px; min-height: 24px; }}
 QAbstractSpinBox:focus {{ border-color: {BLUE}; }}
 QTreeView {{ background: {CANVAS}; border: 1px solid {LINE}; border-radius: 4px; outline: none; }}
-QTreeView::item {{ height: 25px; }}
+QTreeView::item {{ height: 25px; padding-left: 3px; }}
 QTreeView::item:hover {{ background: {RAISED}; }}
 QTreeView::item:selected {{ background: #17384f; color: #e8f5fd; }}
 QHeaderView::section {{ background: {CANVAS}; color: {QUIET}; border: none; font-size: 12px;
-    border-bottom: 1px solid {LINE}; padding: 4px 3px; }}
-QCheckBox::indicator:unchecked {{ background: {CANVAS}; border: 1px solid {FAINT};
-    border-radius: 2px; width: 12px; height: 12px; }}
+    border-bottom: 1px solid {LINE}; padding: 4px 0 4px 6px; }}
+QCheckBox::indicator {{ background: {CANVAS}; border: 1px solid {FAINT}; border-radius: 3px;
+    width: 13px; height: 13px; }}
+QCheckBox::indicator:checked {{ background: #1669a0; image: url("{_FOLDER}/check.svg"); }}
+QCheckBox::indicator:disabled {{ background: {PANEL}; border-color: {LINE}; }}
+QLineEdit:disabled, QComboBox:disabled, QAbstractSpinBox:disabled {{ background: {PANEL};
+    color: {QUIET}; }}
 QSlider::groove:horizontal {{ height: 3px; background: {LINE}; border-radius: 1px; }}
 QSlider::sub-page:horizontal {{ background: #3d87b3; border-radius: 1px; }}
 QSlider::handle:horizontal {{ background: {TEXT}; width: 11px; margin: -4px 0;

@@ -12,7 +12,7 @@ from marginscope.console.boxes import XY, Box
 from marginscope.console.controller import Console
 from marginscope.console.drawing import Outline
 from marginscope.console.face_view import Finding
-from marginscope.console.palette import BLUE, CANVAS, QUIET, TEXT, YELLOW, region_colour
+from marginscope.console.palette import BLUE, CANVAS, GREEN, QUIET, TEXT, YELLOW, region_colour
 from marginscope.console.pictures import COARSEST_OUTLINES
 from marginscope.console.widgets import painting
 from marginscope.console.widgets.painting import Lens
@@ -73,6 +73,7 @@ class Viewer(pg.GraphicsView):
         self._console = console
         self._subject: object = None
         self._fitted: Box | None = None
+        self._field: Box | None = None
         self._following = True
         self._stroke: list[XY] = []
         self._hover: QPointF | None = None
@@ -96,6 +97,10 @@ class Viewer(pg.GraphicsView):
     @property
     def lens(self) -> Lens:
         return Lens(self.view, QRectF(self.viewport().rect()))
+
+    @property
+    def gliding(self) -> bool:
+        return self._glide.state() == self._glide.State.Running
 
     @property
     def ruler_text(self) -> str:
@@ -125,6 +130,12 @@ class Viewer(pg.GraphicsView):
             self._fitted = whole
             self._glide.stop()
             self._set_view(whole)
+        # A jog must not carry the live picture off the screen.
+        field, instrument = self._console.stage_field, self._console.instrument
+        jogged = field != self._field and instrument is not None and instrument.previewing
+        if field and jogged and not self.view.holds(field.centre_xy):
+            self.glide_to(Box.around(field.centre_xy, self.view[2:]))
+        self._field = field
         self.redraw()
 
     def fit(self) -> None:
@@ -139,9 +150,10 @@ class Viewer(pg.GraphicsView):
 
     def zoom(self, factor: float, about: XY | None = None) -> None:
         """Notches add up: each starts from where the last was heading."""
-        running = self._glide.state() == self._glide.State.Running
         view = self.view
-        width = min(max((self._path[1] if running else view).width / factor, _NARROWEST), _WIDEST)
+        width = min(
+            max((self._path[1] if self.gliding else view).width / factor, _NARROWEST), _WIDEST
+        )
         (x, y), share = about or view.centre_xy, width / view.width
         self.glide_to(
             Box(x + (view.x - x) * share, y + (view.y - y) * share, width, view.height * share)
@@ -199,8 +211,10 @@ class Viewer(pg.GraphicsView):
         painting.draw_blocks(painter, lens, blocks)
         if appraisal := review.appraisal:
             painting.draw_overlay(painter, lens, appraisal.overlay, self.opacity)
+        for box, picture in instrument.trail.items() if instrument and console.area else ():
+            painting.draw_grey(painter, lens, picture, box)
         if instrument and field and (preview := instrument.preview):
-            painting.draw_preview(painter, lens, preview, field)
+            painting.draw_preview(painter, lens, preview)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         font = self.font()
         font.setPixelSize(12)
@@ -209,7 +223,7 @@ class Viewer(pg.GraphicsView):
             size = "Scan area {:g} × {:g} mm".format(*console.setup.size_mm)
             painting.draw_frame(painter, lens, area, QUIET, size, dashed=True)
         if field:
-            painting.draw_frame(painter, lens, field, "#2fd6a4")
+            painting.draw_frame(painter, lens, field, GREEN, "Stage")
         self._draw_marks(painter, lens)
         self._draw_stroke(painter, lens)
         self._draw_keys(painter, lens)

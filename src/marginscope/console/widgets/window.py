@@ -50,7 +50,9 @@ class ConsoleWindow(QMainWindow):
         self.orders: dict[str, QAction] = {}
         middle = column(self.faces, self.banner, self.messages, self.toolbar, viewer, spacing=0)
         middle.setStretchFactor(viewer, 1)
-        self._left = _side(column(self.scan, self.rig, None, margins=(12, 4)), _LEFT_PX)
+        left = column(self.scan, self.rig, margins=(12, 4))
+        left.setStretchFactor(self.rig, 1)
+        self._left = _side(left, _LEFT_PX)
         right = _side(column(self.foci, self.regions, margins=(12, 4)), _RIGHT_PX)
         body = row(self._left, middle, right, spacing=0)
         self.setCentralWidget(group(column(self._header(), body, self.footer, spacing=0)))
@@ -59,9 +61,11 @@ class ConsoleWindow(QMainWindow):
         escape = QShortcut(QKeySequence(Qt.Key.Key_Escape), self)
         escape.setContext(Qt.ShortcutContext.ApplicationShortcut)
         escape.activated.connect(console.halt)
-        self._timer = QTimer(self, interval=_LOOK_MS, timeout=self._look)
+        self._timer = QTimer(self, interval=_LOOK_MS)
+        self._timer.timeout.connect(self._look)
         self._timer.start()
         self.refresh()
+        viewer.setFocus()
 
     def refresh(self) -> None:
         console = self.console
@@ -84,6 +88,7 @@ class ConsoleWindow(QMainWindow):
         for name, action in self.orders.items():
             if name in ("Daily check", "Calibrate", "Calibrate without beads"):
                 action.setEnabled(console.ready)
+        self.orders["Reconnect"].setEnabled(console.instrument is not None)
         self.orders["Close slide"].setEnabled(review.slide is not None)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -143,6 +148,7 @@ class ConsoleWindow(QMainWindow):
                 "Connect…": partial(
                     self._ask_path, "Open a rig file", self._connect, "Rigs (*.toml)"
                 ),
+                "Reconnect": console.reconnect,
                 "Use the simulated rig": lambda: console.connect(simulated_rig),
                 "Daily check": console.check_daily,
                 "Calibrate": console.calibrate,
