@@ -151,7 +151,7 @@ def _page_planes(tiff: TiffFile, page: TiffPage, plane: Plane) -> list[Plane]:
         return [replace(plane, sample=sample) for sample in range(page.samplesperpixel)]
     if page.samplesperpixel > 1 or not page.is_final or page.dtype is None:
         return [plane]
-    dtype = page.dtype.newbyteorder(tiff.byteorder)  # type: ignore[arg-type]
+    dtype = page.dtype.newbyteorder(tiff.byteorder)
     # ImageJ saves a stack over 4 GB as one directory followed by all the frames.
     count = (tiff.imagej_metadata or {}).get("images", 1) if len(tiff.pages) == 1 else 1
     if page.dataoffsets[0] + count * page.nbytes > tiff.filehandle.size:

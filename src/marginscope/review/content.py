@@ -78,7 +78,9 @@ class Content:
 
 
 def gather(case: Case, progress: Progress = no_progress) -> Content:
-    faces, clusters, decided = [], [], []
+    faces = []
+    clusters: list[tuple[str, ...]] = []
+    decided: list[tuple[str, ...]] = []
     models: dict[str, tuple[Model, list[str]]] = {}
     rigs: dict[tuple[tuple[str, str], ...], list[str]] = {}
     for done, face in enumerate(case.faces, start=1):

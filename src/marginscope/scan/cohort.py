@@ -25,7 +25,8 @@ def case_row(
     path: Path, folder: Path | None, progress: Progress, model: Model | None
 ) -> dict[str, Any]:
     """The case's verdict is that of its worst face."""
-    case, faces = open_case(path), []
+    case = open_case(path)
+    faces: list[dict[str, Any]] = []
     for face in case.faces:
         outcome = score_stored(face, model, progress) if model else current_outcome(face, progress)
         result = outcome.result

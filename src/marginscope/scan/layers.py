@@ -28,11 +28,8 @@ class TileImages:
         """None if the tile is damaged, or has no such layer."""
         with suppress(StorageError):
             tile = self._face.read_tile(file_name)
-            if layer == "red":
-                return None if tile.red is None else tile.red.astype(np.float32)
-            develop = self._developer.section if layer == "section" else self._developer.widefield
-            image = develop(tile)
-            if self._flat:
+            image = getattr(self._developer, layer)(tile)
+            if self._flat and image is not None:
                 self._flat.correct(image)
             return image
         return None

@@ -39,7 +39,7 @@ def font(size_px: int, bold: bool = False) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(font_path(bold), size_px)
 
 
-def as_grey(section: NDArray[np.float32], scale: float | None) -> NDArray[np.uint8]:
+def as_grey(section: NDArray, scale: float | None) -> NDArray[np.uint8]:
     """For the eye: the face's own scale, with a gamma that lets dim fat show."""
     top = scale or float(section.max(initial=0)) or 1.0
     linear = cv2.convertScaleAbs(np.maximum(section, 0), alpha=255 / top)
@@ -49,7 +49,7 @@ def as_grey(section: NDArray[np.float32], scale: float | None) -> NDArray[np.uin
 def section_picture(outcome: Outcome, longest_px: int = _PANEL_PX) -> Image.Image:
     zoom = longest_px / max(outcome.shape_px)
     size = tuple(max(round(side * zoom), 1) for side in outcome.shape_px[::-1])
-    small = cv2.resize(outcome.overview, size, interpolation=cv2.INTER_AREA)  # type: ignore[call-overload]
+    small = cv2.resize(outcome.overview, size, interpolation=cv2.INTER_AREA)
     return Image.fromarray(as_grey(small, outcome.scale)).convert("RGB")
 
 

@@ -178,7 +178,7 @@ class Pipeline:
         developed = self._developer.demodulated(tile)
         quality = self._developer.inspect(tile, developed, conditions.glass_counts)
         section = self._developer.levelled(developed.section, take)
-        seen = _Seen(take, quality, conditions.glass_counts, section, tile.red)
+        seen = _Seen(take, quality, conditions.glass_counts, section, self._developer.red(tile))
         with self._site_locks[take.site]:
             rival = self._chosen.get(take.site)
             if not register or rival is None or merit(take, quality) > merit(*rival):

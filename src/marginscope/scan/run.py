@@ -120,14 +120,11 @@ class _Scan:
         face.require_room(len(face.record.sites) - len(face.takes()))
         warm_up(face.record.model)
         if face.record.survey is None:
-            try:
-                checkpoint = self._control.checkpoint
-                survey = survey_face(
-                    self._scope, face.record, exposure_ms, checkpoint, self._progress
+            with suppress(Stopped):
+                pattern, survey = survey_face(
+                    self._scope, face.record, exposure_ms, self._control.checkpoint, self._progress
                 )
-                face.update(survey=survey)
-            except Stopped:
-                pass
+                face.update(pattern=pattern, survey=survey)
         with Pipeline(face, on_scored=self._scored, on_checked=self._checked) as pipeline:
             try:
                 doubts = self._acquire(pipeline, only)

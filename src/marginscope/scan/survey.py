@@ -1,7 +1,9 @@
 """A sparse look at a face, which sets its exposure, intensity scale and first focus points."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -16,8 +18,11 @@ from marginscope.progress import Progress
 from marginscope.scan.plan import stage_xy_um, survey_side
 from marginscope.scan.surface import FocusSurface
 from marginscope.scan.tile import Developer, is_unlit, mean_counts
+from marginscope.scoring.model import Model
 from marginscope.scoring.scale import face_scale, scale_evidence
-from marginscope.sectioning.quality import face_glass_counts
+from marginscope.sectioning.estimation import realigned
+from marginscope.sectioning.patterns import Pattern
+from marginscope.sectioning.quality import TileQuality, face_glass_counts
 
 T = TypeVar("T")
 
@@ -58,6 +63,14 @@ def height_um(scope: Microscope, surface: FocusSurface, xy_um: tuple[float, floa
     return min(max(surface.predict(xy_um)[0], limits[0]), limits[1])
 
 
+@dataclass(frozen=True)
+class _Sample:
+    exposure_ms: float
+    share_of_range: float
+    quality: TileQuality
+    evidence: NDArray[np.float64]
+
+
 @dataclass
 class _Surveyor:
     scope: Microscope
@@ -84,7 +97,9 @@ class _Surveyor:
 
     def share_of_range(self, frames: NDArray) -> float:
         top_counts = self.scope.sensor.saturation_counts or np.iinfo(frames.dtype).max
-        peak_counts = np.quantile(frames[0, ::5, ::5], 0.999)
+        pixels = frames[0, ::5, ::5].ravel()
+        rank = len(pixels) * 999 // 1000
+        peak_counts = np.partition(pixels, rank)[rank]
         return float((peak_counts - self.dark_counts) / max(top_counts - self.dark_counts, 1))
 
     def _unsaturated(self) -> NDArray:
@@ -103,43 +118,71 @@ def survey_face(
     exposure_ms: float | None,
     checkpoint: Callable[[], None],
     progress: Progress,
-) -> Survey:
-    """``exposure_ms`` None lets the survey choose. ``checkpoint`` waits or raises when told to."""
+) -> tuple[Pattern | None, Survey]:
+    """The calibrated pattern as it lies today, and the survey.
+
+    ``exposure_ms`` None lets the survey choose. ``checkpoint`` waits or raises when told to.
+    """
     scope.exposure_ms = exposure_ms or scope.rig.exposure_ms
     dark_counts = mean_counts(persisting(scope.snap))
     surveyor = _Surveyor(scope, FocusSurface(scope.position()[2]), dark_counts, not exposure_ms)
     sites = record.sites[:1] if scope.manual_stage else _spread(record.sites)
-    samples = []
-    for done, site in enumerate(sites, start=1):
-        checkpoint()
-        samples.append(persisting(lambda site=site: surveyor.sample(site)))  # type: ignore[misc]
-        progress("Surveying", done, len(sites))
-    samples = [tile for tile in samples if not is_unlit(tile.frames, dark_counts)]
+    pattern = record.pattern
 
-    developer = Developer(record)
-    sections = [developer.demodulated(tile) for tile in samples]
-    qualities = [developer.inspect(t, s, None) for t, s in zip(samples, sections, strict=True)]
-    lit_ms = np.array([tile.take.exposure_ms for tile in samples], float)
-    if not exposure_ms and any("tissue_counts" in quality.figures for quality in qualities):
-        shares = np.array([surveyor.share_of_range(tile.frames) for tile in samples])
-        share = float((shares / lit_ms).max()) * scope.exposure_ms
+    def measured(tile: RawTile) -> _Sample:
+        nonlocal pattern
+        # Stripes drift by a pixel or two as a bench warms, which is no fault.
+        if pattern and pattern is record.pattern:
+            pattern = realigned(pattern, tile.frames, record.sensor)
+        developer = Developer(record.model_copy(update={"pattern": pattern}))
+        section = developer.demodulated(tile)
+        quality = developer.inspect(tile, section, None)
+        image = developer.levelled(section.section, None)
+        evidence = scale_evidence(image, quality.cells, quality.cell_px, record.pixel_size_um)
+        return _Sample(
+            tile.take.exposure_ms or 0, surveyor.share_of_range(tile.frames), quality, evidence
+        )
+
+    pending = []
+    with ThreadPoolExecutor(1, "survey") as behind:
+        for done, site in enumerate(sites, start=1):
+            checkpoint()
+            tile = persisting(partial(surveyor.sample, site))
+            if not is_unlit(tile.frames, dark_counts):
+                pending.append(behind.submit(measured, tile))
+            progress("Surveying", done, len(sites))
+    samples = [future.result() for future in pending]
+
+    if not exposure_ms and any("tissue_counts" in s.quality.figures for s in samples):
+        share = max(s.share_of_range / s.exposure_ms for s in samples) * scope.exposure_ms
         if not _LOWEST_KEPT <= share <= _HIGHEST_KEPT:
             scope.exposure_ms *= min(_AIM / share, _MOST_LENGTHENING)
-
-    # Light adds up with exposure, so the samples are scaled to the one that was chosen.
-    evidence = []
-    for section, quality, gain in zip(sections, qualities, scope.exposure_ms / lit_ms, strict=True):
-        for name in {"glass_counts", "empty_counts", "tissue_counts"} & quality.figures.keys():
-            quality.figures[name] = dark_counts + (quality.figures[name] - dark_counts) * gain
-        image = developer.levelled(section.section, None) * np.float32(gain)
-        evidence.append(scale_evidence(image, quality.cells, quality.cell_px, record.pixel_size_um))
-    return Survey(
+    qualities = [_at_exposure(sample, scope.exposure_ms, dark_counts) for sample in samples]
+    return pattern, Survey(
         exposure_ms=scope.exposure_ms,
         dark_counts=dark_counts,
         glass_counts=face_glass_counts(qualities, record.sensor),
-        scale=face_scale(np.sum(evidence, axis=0), record.model) if evidence else None,
+        scale=_scale(samples, scope.exposure_ms, record.model),
         focus_xyz_um=tuple(surveyor.surface.points_xyz_um),
     )
+
+
+def _at_exposure(sample: _Sample, exposure_ms: float, dark_counts: float) -> TileQuality:
+    figures, gain = dict(sample.quality.figures), exposure_ms / sample.exposure_ms
+    for name in {"glass_counts", "empty_counts", "tissue_counts"} & figures.keys():
+        figures[name] = dark_counts + (figures[name] - dark_counts) * gain
+    return replace(sample.quality, figures=figures)
+
+
+def _scale(samples: Sequence[_Sample], exposure_ms: float, model: Model) -> float | None:
+    """Light adds up with exposure, so samples taken at another are scaled to the chosen one."""
+    scales, weights = [], []
+    for taken_ms in {sample.exposure_ms for sample in samples}:
+        evidence = np.sum([s.evidence for s in samples if s.exposure_ms == taken_ms], axis=0)
+        if scale := face_scale(evidence, model):
+            scales.append(scale * exposure_ms / taken_ms)
+            weights.append(evidence.sum())
+    return float(np.average(scales, weights=weights)) if scales else None
 
 
 def _spread(sites: Sequence[Site]) -> list[Site]:

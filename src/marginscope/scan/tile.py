@@ -95,9 +95,15 @@ class Developer:
         return self.levelled(self.demodulated(tile).section, tile.take)
 
     def widefield(self, tile: RawTile) -> NDArray[np.float32]:
-        widefield = tile.frames.mean(axis=0, dtype=np.float32)
-        widefield -= np.float32(self._record.sensor.dark_counts or 0)
-        return self.levelled(widefield, tile.take)
+        return self.levelled(
+            self._above_dark(tile.frames.mean(axis=0, dtype=np.float32)), tile.take
+        )
+
+    def red(self, tile: RawTile) -> NDArray[np.float32] | None:
+        return None if tile.red is None else self.levelled(self._above_dark(tile.red), tile.take)
+
+    def _above_dark(self, image: NDArray) -> NDArray[np.float32]:
+        return np.subtract(image, self._record.sensor.dark_counts or 0, dtype=np.float32)
 
     def _gain(self, take: Take) -> float:
         survey = self._record.survey
