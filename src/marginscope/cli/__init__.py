@@ -1,5 +1,6 @@
 """The command line: one module a command, each with its own ``app``."""
 
+import gc
 import io
 import logging
 import sys
@@ -55,6 +56,8 @@ def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # Loading numba makes many lasting objects, which the collector would keep revisiting.
+    gc.set_threshold(100_000)
     # tifffile logs the damage that our own message goes on to name.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:

@@ -1,5 +1,6 @@
 """The options and the running of the commands that make or read a case."""
 
+import math
 import re
 import signal
 import sys
@@ -104,9 +105,11 @@ class _Notes:
         self._due_s = 0.0
 
     def update(self, tile: object, live: "LiveFace") -> None:
-        if time.monotonic() >= self._due_s:
-            self._due_s = time.monotonic() + _SECONDS_BETWEEN_NOTES
+        if (start_s := time.monotonic()) >= self._due_s:
+            self._due_s = math.inf
             result = live.snapshot().result
+            # A large face takes longer to judge, and the note must stay a small part of the work.
+            self._due_s = start_s + max(_SECONDS_BETWEEN_NOTES, 50 * (time.monotonic() - start_s))
             self.text = f"\t{result.positive_fraction:.1%} flagged, foci: {len(result.foci)}"
 
 

@@ -1,8 +1,9 @@
 """Writes that a crash or a full disk cannot leave half done."""
 
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from marginscope.errors import InputError, StorageError
@@ -18,7 +19,7 @@ def replacing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
-            partial.replace(path)
+            _rename(partial, path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
@@ -26,6 +27,16 @@ def replacing(path: Path) -> Iterator[Path]:
             f"Cannot write {path}: {error.strerror or error}. "
             "Check the free space on that disk and the folder's permissions."
         ) from error
+
+
+def _rename(source: Path, target: Path) -> None:
+    # Windows refuses while a virus scanner or a reader has either file open, which soon passes.
+    for _ in range(40):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.05)
+    source.replace(target)
 
 
 def write_durably(path: Path, data: bytes | memoryview) -> None:

@@ -1,6 +1,6 @@
 """Read grey camera frames from TIFF and PNG, one plane at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -85,7 +85,21 @@ def read_planes(path: Path) -> tuple[NDArray, float | None]:
     planes = list_planes(path)
     if len({plane.shape for plane in planes}) > 1:
         raise InputError(f"{path} holds images of different sizes. Save one size to a file.")
-    return np.stack([plane.read() for plane in planes]), planes[0].pixel_size_um
+    return stack_planes(planes), planes[0].pixel_size_um
+
+
+def stack_planes(planes: Sequence[Plane]) -> NDArray:
+    """Frames of one shape as (N, H, W). Plain camera frames are read straight into their place."""
+    if any(plane.raw is None or plane.raw[1] != np.uint16 for plane in planes):
+        return np.stack([plane.read() for plane in planes])
+    frames = np.empty((len(planes), *planes[0].shape), np.uint16)
+    for plane, frame in zip(planes, frames, strict=True):
+        assert plane.raw is not None
+        with _reading(plane.path), plane.path.open("rb") as file:
+            file.seek(plane.raw[0])
+            if file.readinto(frame.data) < frame.nbytes:
+                raise ValueError("it is cut short")
+    return frames
 
 
 def read_image(path: Path) -> tuple[NDArray, float | None]:

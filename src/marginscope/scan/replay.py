@@ -4,9 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-import numpy as np
-from numpy.typing import DTypeLike
-
 from marginscope.cases import tiles
 from marginscope.cases.case import Case
 from marginscope.cases.face import Face
@@ -22,12 +19,18 @@ from marginscope.scoring.model import Model
 from marginscope.sectioning import warmup as sectioning_warmup
 
 
-def warm_up(model: Model, dtype: DTypeLike = np.uint16) -> None:
+def warm_up(model: Model, progress: Progress = no_progress) -> None:
     """Compile or load every kernel now, so that none does while the stage waits."""
-    tiles.warm_up()
-    sectioning_warmup.warm_up(dtype)
-    mosaic_warmup.warm_up()
-    scoring_warmup.warm_up(model)
+    steps = (
+        tiles.warm_up,
+        sectioning_warmup.warm_up,
+        mosaic_warmup.warm_up,
+        partial(scoring_warmup.warm_up, model),
+    )
+    for done, step in enumerate(steps):
+        progress("Preparing\tslow on the first run only", done, len(steps))
+        step()
+    progress("Preparing", len(steps), len(steps))
 
 
 def keep_outcome(face: Face, outcome: Outcome) -> Outcome:

@@ -118,7 +118,7 @@ class _Scan:
     def run(self, exposure_ms: float | None, only: Sequence[int] | None = None) -> Outcome:
         face = self._face
         face.require_room(len(face.record.sites) - len(face.takes()))
-        warm_up(face.record.model)
+        warm_up(face.record.model, self._progress)
         if face.record.survey is None:
             with suppress(Stopped):
                 pattern, survey = survey_face(
@@ -126,6 +126,8 @@ class _Scan:
                 )
                 face.update(pattern=pattern, survey=survey)
         with Pipeline(face, on_scored=self._scored, on_checked=self._checked) as pipeline:
+            # Outside the try: a result must never be recorded from only some of the stored tiles.
+            pipeline.run(pipeline.stored(), "Reading stored tiles", self._progress, hold=False)
             try:
                 doubts = self._acquire(pipeline, only)
             except Stopped:
@@ -144,7 +146,6 @@ class _Scan:
     def _acquire(self, pipeline: Pipeline, only: Sequence[int] | None) -> list[str]:
         scope, face = self._scope, self._face
         self._control.checkpoint()
-        pipeline.run(pipeline.stored(), "Reading stored tiles", self._progress, hold=False)
         stored = list(pipeline.scores.values())
         # Without tissue to check the position by, stored glass proves nothing.
         trusted = stored if check_unmoved(scope, face, stored) else []

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-import numpy as np
-
 from marginscope.cases.case import Case
 from marginscope.cases.outcome import Outcome
 from marginscope.cases.records import FaceRecord, Site
 from marginscope.cases.tiles import RawTile, Take
 from marginscope.errors import InputError
 from marginscope.files.listing import expand, natural_order
-from marginscope.images.planes import SUFFIXES, Plane, list_planes
+from marginscope.images.planes import SUFFIXES, Plane, list_planes, stack_planes
 from marginscope.images.positions import Position, read_positions
 from marginscope.progress import Progress, no_progress
 from marginscope.scan.assembly import extent, site_origins
@@ -114,7 +112,7 @@ def process_source(
 
 
 def _read(take: Take, frames: Frames) -> RawTile:
-    return RawTile(take, np.stack([plane.read() for plane in frames]))
+    return RawTile(take, stack_planes(frames))
 
 
 def _as_tiles(planes: list[Plane], phases: int) -> list[Frames]:
