@@ -159,13 +159,16 @@ def _append_row(
         line[end], places[end] = _LARGEST, 0
         end += 1
     at, was_inside = np.uint64(end), True
-    width, step = np.uint64(len(row)), np.uint64(16)
+    width, step = np.uint64(len(row)), np.uint64(32)
     for start in range(np.uint64(0), width, step):
         # Most stretches are all background, which one vector comparison shows.
-        peak = np.int32(0) if start + step <= width else np.int32(_LARGEST)
-        for i in range(step if not peak else np.uint64(0)):
-            peak = max(peak, row[start + i])
-        for x in range(start, min(start + step, width) if peak > floor or was_inside else start):
+        if start + step <= width and not was_inside:
+            bits = np.int32(0)
+            for i in range(32):
+                bits |= np.int32(row[start + np.uint64(i)] ^ np.int32(floor))
+            if not bits:
+                continue
+        for x in range(start, min(start + step, width)):
             inside = row[x] > floor
             line[at], places[at] = row[x] - floor, (first_place + 2 * np.int64(x)) * inside
             at += np.uint64(inside | was_inside)
