@@ -84,8 +84,9 @@ def accuracy(folder):
                 variations.append(found.std(axis=0, ddof=1) / found.mean(axis=0))
             worst, mean, cv = np.abs(errors).max(0), np.mean(errors, 0), np.mean(variations, 0)
             print(
-                f"{look}, {name}: count {mean[0]:+.1%} (worst {worst[0]:.1%}), area {mean[1]:+.1%}, "
-                f"SD/mean {cv[0]:.1%} and {cv[1]:.1%}, plain threshold's count {mean[2]:+.0%}",
+                f"{look}, {name}: count {mean[0]:+.1%} (worst {worst[0]:.1%}), "
+                f"area {mean[1]:+.1%}, SD/mean {cv[0]:.1%} and {cv[1]:.1%}, "
+                f"plain threshold's count {mean[2]:+.0%}",
                 flush=True,
             )
 

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from marginscope.histology.vessels import outlines as tracing
 from marginscope.histology.vessels import runs
 from marginscope.images.slides import Window
 
@@ -60,14 +61,22 @@ def test_filling_is_scipys(mask):
 
 @given(masks(), st.sampled_from([5, 1000]))
 def test_outlines_are_valid_and_hold_exactly_their_pixels(monkeypatch, mask, at_once):
-    monkeypatch.setattr(runs, "_RUNS_AT_ONCE", at_once)
-    labels, outlines = labelled(mask), list(find(mask, 9).outlines())
+    monkeypatch.setattr(tracing, "_RUNS_AT_ONCE", at_once)
+    labels, outlines = labelled(mask), list(tracing.outlines(find(mask, 9)))
     assert len(outlines) == labels.max()
     rows, columns = np.indices(mask.shape) + 0.5
     for number, outline in enumerate(outlines, 1):
         assert outline.is_valid
         inside = shapely.contains_xy(outline, columns, rows)
         np.testing.assert_array_equal(inside, labels == number)
+
+
+@given(masks())
+def test_a_crowded_slide_gets_one_rough_polygon_an_object(monkeypatch, mask):
+    monkeypatch.setattr(tracing, "MOST_EXACT_RUNS", 0)
+    outlines = list(tracing.outlines(find(mask)))
+    assert len(outlines) == labelled(mask).max()
+    assert all(one.is_valid and one.geom_type == "Polygon" and one.area for one in outlines)
 
 
 def test_coverage_is_the_share_of_each_coarse_pixel():

@@ -24,7 +24,7 @@ def write_agreement(folder: Path, comparisons: Sequence[Comparison]) -> None:
 
 
 def _record(result: dict[str, Any]) -> dict[str, Any]:
-    record = {}
+    record: dict[str, Any] = {}
     for key, value in result.items():
         if isinstance(value, tuple):
             record |= {f"{key}_low": value[0], f"{key}_high": value[1]}

@@ -43,9 +43,9 @@ def classify_box(rgb: np.ndarray, tissue: np.ndarray, glass_rgb: np.ndarray) -> 
     """
     return Classes(
         *_classify(
-            np.require(rgb, np.uint8, "CW"),
-            np.require(tissue, bool, "CW"),
-            np.require(glass_rgb, float, "CW"),
+            np.require(rgb, np.uint8, ["C", "W"]),
+            np.require(tissue, bool, ["C", "W"]),
+            np.require(glass_rgb, float, ["C", "W"]),
         )
     )
 

@@ -109,7 +109,7 @@ def _boxes_figure(score: Score, stained: list[Box]) -> Figure:
     for panel in axes[:, 3:].flat:
         panel.remove()
     spread = figure.add_subplot(axes[0, 0].get_gridspec()[:, 3:])
-    spread.hist(score.box_scores, np.arange(0, 260, 4), color="#8a5a2b")
+    spread.hist(score.box_scores, range(0, 260, 4), color="#8a5a2b")
     spread.set(xlabel="AI score of a box", ylabel="Boxes", xlim=(0, 255))
     spread.spines[["top", "right"]].set_visible(False)
     spread.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]

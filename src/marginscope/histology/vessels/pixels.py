@@ -38,13 +38,13 @@ class Classifier:
 
     def flags(self, rgb: np.ndarray) -> np.ndarray:
         """``VESSEL`` and ``DARK``, for 8-bit RGB of any shape."""
-        pixels = np.require(rgb, np.uint8, "CW").reshape(-1)
+        pixels = np.require(rgb, np.uint8, ["C", "W"]).reshape(-1)
         return _flags(pixels, self._known, *self._rule).reshape(rgb.shape[:-1])
 
 
 def appearances(rgb: np.ndarray) -> np.ndarray:
     """An ``Appearance`` for each row of 8-bit RGB."""
-    return _appearances(np.require(rgb, np.uint8, "CW").reshape(-1, 3))
+    return _appearances(np.require(rgb, np.uint8, ["C", "W"]).reshape(-1, 3))
 
 
 @kernel()

@@ -15,6 +15,7 @@ from marginscope.files.tables import write_records
 from marginscope.histology.outputs import Overlay, write_outputs
 from marginscope.histology.tissue import Tissue
 from marginscope.histology.vessels.layout import REGIONS, SIDES, Layout
+from marginscope.histology.vessels.outlines import outlines
 from marginscope.histology.vessels.runs import Objects
 from marginscope.images.regions_geojson import feature
 from marginscope.reports.figures import COLOURS, new_figure
@@ -73,7 +74,7 @@ def _features(vessels: Objects, layout: Layout | None, pixel_um: float) -> Itera
         name = side.capitalize()
         yield feature(shapely.Point(centre_um / pixel_um), name, colour_rgb=_MARK_RGB[name])
     for number, (outline, area_px) in enumerate(
-        zip(vessels.outlines(), vessels.areas_px.tolist(), strict=True), 1
+        zip(outlines(vessels), vessels.areas_px.tolist(), strict=True), 1
     ):
         # Arrays take a tenth of the memory of tuples, and a slide may have a million rings.
         rings = shapely.get_rings(outline) if shapely.get_num_interior_rings(outline) else [outline]

@@ -4,16 +4,13 @@ A pixel's index is ``row * stride + column``. The stride is one more than the im
 that the end of a row never touches the start of the next.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
 
 from marginscope.images.slides import Window
 from marginscope.kernels import kernel
-
-_RUNS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -49,21 +46,6 @@ class Objects:
         covered = np.zeros(shape, np.float32)
         _cover(covered, self.starts, self.lengths, self.stride, float(downsample))
         return np.minimum(covered, 1)
-
-    def outlines(self) -> Iterator[shapely.Polygon]:
-        """For each object, a polygon in (x, y) pixels that holds just its pixels' centres."""
-        order = np.argsort(self.owners, kind="stable")
-        firsts = np.r_[0, np.cumsum(np.bincount(self.owners))]
-        cuts = np.unique(firsts[np.searchsorted(firsts, range(0, len(order), _RUNS_AT_ONCE))])
-        for part in filter(len, np.split(order, cuts)):
-            part = np.sort(part)
-            points, ring, ring_runs = _trace(self.starts[part], self.lengths[part], self.stride)
-            # An object's first run is on its outer ring, so that ring comes before its holes.
-            owners = self.owners[part][ring_runs]
-            by_owner = np.argsort(owners, kind="stable")
-            rings = shapely.linearrings(points, indices=ring)[by_owner]
-            polygons = shapely.polygons(rings, indices=owners[by_owner] - owners.min())
-            yield from shapely.simplify(polygons, 0, preserve_topology=False)
 
 
 def objects_in(
@@ -181,13 +163,13 @@ def _link(
             parents[_root(parents, owners[run])] = _root(parents, owners[other])
             other += 1
     numbers, used = np.full(count, -1, np.int32), 0
-    for turn in range(len(owners) + count):
-        node = owners[turn] if turn < len(owners) else np.int32(turn - len(owners))
-        root = _root(parents, node)
-        if numbers[root] < 0:
-            numbers[root] = used
-            used += 1
-        numbers[node] = numbers[root]
+    for nodes in (owners, np.arange(count).astype(np.int32)):
+        for node in nodes:
+            root = _root(parents, node)
+            if numbers[root] < 0:
+                numbers[root] = used
+                used += 1
+            numbers[node] = numbers[root]
     return numbers
 
 
@@ -228,51 +210,3 @@ def _cover(
         left, right = x / downsample, (x + lengths[run]) / downsample
         for column in range(int(left), min(int(right) + 1, len(line))):
             line[column] += (min(right, column + 1) - max(left, column)) / downsample
-
-
-def _trace(
-    starts: np.ndarray, lengths: np.ndarray, stride: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rings' points, each point's ring, and the run at which each ring begins.
-
-    Every run has two upright sides. Along a line between two rows, the ends of those sides pair
-    off from left to right, and the level sides join each pair.
-    """
-    sides = np.c_[starts, starts + lengths].ravel()
-    # At a shared corner, left sides sort first, which keeps pixels that meet there together.
-    keys = np.c_[sides, sides + stride] * 2 + (np.arange(len(sides)) % 2)[:, None]
-    pairs = np.argsort(keys.ravel()).reshape(-1, 2)
-    partners = np.empty(keys.size, np.int64)
-    partners[pairs] = pairs[:, ::-1]
-    return _walk(keys.ravel() // 2, partners, stride)
-
-
-@kernel()
-def _walk(
-    corners: np.ndarray, partners: np.ndarray, stride: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rings pass through the middles of pixels' sides, so they never touch themselves."""
-    points, ring_of = (
-        np.empty((3 * len(corners) // 2, 2)),
-        np.empty(3 * len(corners) // 2, np.int64),
-    )
-    ring_runs, seen = np.empty(len(corners) // 2, np.int64), np.zeros(len(corners) // 2, np.bool_)
-    n = rings = 0
-    for first in range(len(seen)):
-        if seen[first]:
-            continue
-        end = 2 * first
-        while not seen[end // 2]:
-            seen[end // 2] = True
-            y, x = divmod(corners[end], stride)
-            points[n, 0], points[n, 1], ring_of[n] = x, y + 0.5 - end % 2, rings
-            n += 1
-            across = corners[partners[end]] - corners[end]
-            for step in range(min(abs(across), 2)):
-                along = abs(across) - 0.5 if step else 0.5
-                points[n, 0], points[n, 1], ring_of[n] = x + np.sign(across) * along, y, rings
-                n += 1
-            end = partners[end] ^ 1
-        ring_runs[rings] = first // 2
-        rings += 1
-    return points[:n], ring_of[:n], ring_runs[:rings]
