@@ -70,6 +70,12 @@ def test_every_tiff_layout_gives_the_same_pixels(tmp_path, stored, options, expe
     assert np.array_equal(pixels(tmp_path / "é 1.TIF"), expected)
 
 
+def test_an_uncompressed_tiff_wider_than_a_block(tmp_path):
+    wide = np.tile(RGB[:300], (1, 3, 1))
+    tifffile.imwrite(tmp_path / "a.tif", wide)
+    assert np.array_equal(pixels(tmp_path / "a.tif"), wide)
+
+
 def test_twelve_bit_png_keeps_its_range(tmp_path):
     (tmp_path / "a.png").write_bytes(
         imagecodecs.png_encode(np.rint(RGB * (4095 / 255)).astype(np.uint16))

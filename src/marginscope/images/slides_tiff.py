@@ -116,20 +116,12 @@ class _Planes:
     def _raw_block(self, page: Any, plane: int, row: int, column: int) -> np.ndarray:
         (height, width), samples = self.shape, self.first.shaped[-1]
         top, left = row * self.block_shape[0], column * self.block_shape[1]
-        block = np.empty(
-            (
-                min(self.block_shape[0], height - top),
-                min(self.block_shape[1], width - left),
-                samples,
-            ),
-            self.first.dtype.newbyteorder(page.parent.byteorder),
-        )
-        file = page.parent.filehandle
-        with file.lock:
-            for y, line in enumerate(block, plane * height + top):
-                file.seek(page.dataoffsets[0] + (y * width + left) * samples * block.itemsize)
-                file.readinto(line.view(np.uint8))
-        return block
+        dtype = self.first.dtype.newbyteorder(page.parent.byteorder)
+        start = page.dataoffsets[0] + (plane * height + top) * width * samples * dtype.itemsize
+        shape = (min(self.block_shape[0], height - top), width, samples)
+        # Only these rows are mapped, and only for the copy, so the file never counts as memory.
+        rows = np.memmap(page.parent.filehandle.path, dtype, "r", start, shape)
+        return np.array(rows[:, left : left + self.block_shape[1]], self.first.dtype)
 
     def level(self, full_shape: tuple[int, int], colour: Callable[..., np.ndarray]) -> Level:
         return Level(

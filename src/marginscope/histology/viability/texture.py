@@ -60,15 +60,8 @@ def codes_and_variances(
     shape = (len(CIRCLES), *(n - 2 * MARGIN_PX for n in framed.shape))
     codes, variances = np.empty(shape, np.uint8), np.empty(shape)
     edges, counts = np.zeros((2, VAR_BINS - 1)), np.zeros((0, 0, 0), np.uint16)
-    _sweep(
-        np.require(framed, None, ["C", "W"]),
-        *origin_rc_px,
-        *_GEOMETRY,
-        edges,
-        counts,
-        codes,
-        variances,
-    )
+    framed = np.require(framed, None, ["C", "W"])
+    _sweep(framed, *origin_rc_px, *_GEOMETRY, edges, counts, codes, variances)
     return codes, variances
 
 
@@ -85,15 +78,8 @@ def cell_histograms(
     grid = (-(-(n - 2 * MARGIN_PX) // CELL_PX) for n in framed.shape)
     counts = np.zeros((*grid, FEATURES), np.uint16)
     codes, variances = np.zeros((0, 0, 0), np.uint8), np.zeros((0, 0, 0))
-    _sweep(
-        np.require(framed, None, ["C", "W"]),
-        *origin_rc_px,
-        *_GEOMETRY,
-        edges,
-        counts,
-        codes,
-        variances,
-    )
+    framed = np.require(framed, None, ["C", "W"])
+    _sweep(framed, *origin_rc_px, *_GEOMETRY, edges, counts, codes, variances)
     return counts
 
 
