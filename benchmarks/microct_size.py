@@ -15,7 +15,7 @@ from marginscope.microct.volume import Volume
 
 
 def write_volumes(folder):
-    """A simulated bone, enlarged, with 300 vessels of 14 to 56 µm in place of its few thick ones."""
+    """An enlarged simulated bone, with 300 vessels of 14 to 56 µm for its few thick ones."""
     rng = np.random.default_rng(0)
     coarse = simulate_bone(0, 200).labels.voxels
     coarse[coarse == 2] = 0

@@ -1,6 +1,6 @@
 """Dice of short CPU trainings on volumes that they never saw. Needs the microct extra.
 
-    python benchmarks/microct_training.py simulated OUT
+    python benchmarks/microct_training.py simulated OUT [SIZE...]
     python benchmarks/microct_training.py hippocampus OUT     # needs MARGINSCOPE_TEST_DATA
 
 Run it again with the same OUT to continue after an interruption.
@@ -32,8 +32,9 @@ def hippocampus(out):
     return folder, (42,), Schedule(epochs=30, iterations=100, folds=1, small=True, classes=classes)
 
 
-def main(study, out):
+def main(study, out, chosen_sizes):
     folder, sizes, schedule = {"simulated": simulated, "hippocampus": hippocampus}[study](out)
+    sizes = chosen_sizes or sizes
     pairs = partners(find_volumes([folder / "images"]), folder / "labels")
     session = Session(torch.device("cpu"), resume=True, announce=print)
     for size, tests in learning_curve(pairs, out / "models", sizes, schedule, session).items():
@@ -47,4 +48,4 @@ def main(study, out):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1], Path(sys.argv[2]), list(map(int, sys.argv[3:])))
