@@ -2,11 +2,12 @@
 
 import json
 import math
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from marginscope.files.writing import write_durably
+from marginscope.files.writing import replacing
 
 
 def feature(
@@ -41,7 +42,11 @@ def feature(
 
 
 def write_geojson(path: Path, features: Iterable[Mapping[str, Any]]) -> None:
-    """Save the results of ``feature`` as one FeatureCollection."""
-    collection = {"type": "FeatureCollection", "features": list(features)}
-    text = json.dumps(collection, separators=(",", ":"), default=lambda array: array.tolist())
-    write_durably(path, text.encode())
+    """Save the results of ``feature`` as one FeatureCollection, holding one at a time."""
+    encoder = json.JSONEncoder(separators=(",", ":"), default=lambda array: array.tolist())
+    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+        file.write('{"type":"FeatureCollection","features":[')
+        file.writelines("," * bool(n) + encoder.encode(one) for n, one in enumerate(features))
+        file.write("]}")
+        file.flush()
+        os.fsync(file.fileno())

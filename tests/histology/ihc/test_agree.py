@@ -60,6 +60,7 @@ def test_columns_of_one_sheet_can_be_named(cli, tmp_path):
     [
         ("name,grade\nq,1\nr,2\ns,3\n", "matched by name"),
         ("name,grade\nq,1\nQ,2\ns,3\n", "two rows"),
+        ("name,ai\nq,150\nr,negative\ns,170\n", "'negative' in column 'ai' is not a number"),
         ("name,remark\nq,good\nr,bad\n", "--score and --grade"),
         ("grade,other\n1,1\n2,2\n3,3\n", "column called name"),
     ],

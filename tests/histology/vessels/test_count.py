@@ -152,11 +152,13 @@ def test_glass_and_a_mosaics_black_filling_are_not_ink(count):
     assert count(rgb).json["count"] == 8
 
 
-def test_a_few_vessels_in_an_unstained_section_are_counted(count):
-    rgb = drawn(SQUARES[2:3], background=(240, 240, 240))
+def test_a_lone_vessel_in_an_unstained_section_is_counted(count):
+    rgb = np.full((300, 400), 235, np.uint8)
+    rgb[105:115, 125:135] = 30
     row = count(rgb, pixel_um=0.25).json
     assert (row["count"], row["area_um2"]) == (1, 6.25)
     assert "not two main vessels" in row["note"]
+    assert row["count_per_mm2"] is None
 
 
 def test_lumina_can_be_filled(count):

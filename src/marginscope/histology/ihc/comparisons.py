@@ -25,9 +25,10 @@ class Comparison:
 
 
 def compare_all(readings: Sequence[Reading]) -> list[Comparison]:
-    """Every pair of readings that shares enough samples."""
+    """Every pair of readings that shares enough samples, starting with those of one kind."""
     ordered = sorted(readings, key=lambda reading: not reading.is_grade)
-    found = [one for pair in itertools.combinations(ordered, 2) if (one := _compare(*pair))]
+    pairs = sorted(itertools.combinations(ordered, 2), key=lambda p: p[0].is_grade != p[1].is_grade)
+    found = [one for pair in pairs if (one := _compare(*pair))]
     if not found:
         raise InputError(
             f"No two columns have values for the same {_LEAST_SAMPLES} samples or more. Rows are "

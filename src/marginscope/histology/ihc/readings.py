@@ -16,7 +16,7 @@ from marginscope.images.slides import SLIDE_SUFFIXES
 MOST_READINGS = 12
 MOST_GRADES = 30
 _HIGHEST_GRADE = 12
-_WORDS = {"negative": 0, "none": 0, "weak": 1, "moderate": 2, "strong": 3}
+_WORDS = {"negative": 0, "weak": 1, "moderate": 2, "strong": 3}
 _SUFFIX = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, SLIDE_SUFFIXES))})$", re.IGNORECASE)
 _WRITTEN_BY_SCORE = ("stained_fraction", "stained_boxes", "dab_um2")
 _NOT_A_READING = re.compile(r"batch|age|year|block|seed|run|date|group|cohort")
@@ -99,7 +99,8 @@ def _samples(table: Table, alone: bool) -> list[str]:
 def _columns(
     table: Table, scores: Sequence[str], grades: Sequence[str]
 ) -> list[tuple[str, bool, list[float]]]:
-    table = replace(table, rows=tuple(tuple(map(_grade_text, row)) for row in table.rows))
+    columns_as_text = map(_with_grades_as_numbers, zip(*table.rows, strict=True))
+    table = replace(table, rows=tuple(zip(*columns_as_text, strict=True)))
     kinds = {table.find(name): False for name in scores} | {table.find(g): True for g in grades}
     titles = [title for title in kinds if title]
     if not titles:
@@ -138,9 +139,11 @@ def _likely_columns(table: Table) -> list[str]:
     return titles
 
 
-def _grade_text(cell: str) -> str:
-    """Pathologists write 2+ and moderate for 2."""
-    return str(_WORDS.get(cell.casefold(), re.sub(r"^(\d)\s*\+$", r"\1", cell)))
+def _with_grades_as_numbers(cells: Sequence[str]) -> Sequence[str]:
+    """Pathologists write 2+ and moderate for 2. Among scores, negative is far from meaning 0."""
+    if any(re.search(r"\d[\d.,]", cell) for cell in cells):
+        return cells
+    return [str(_WORDS.get(c.casefold(), re.sub(r"^(\d)\s*\+$", r"\1", c))) for c in cells]
 
 
 def _are_grades(values: Sequence[float]) -> bool:

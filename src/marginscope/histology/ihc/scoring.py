@@ -13,7 +13,7 @@ from marginscope.images.slides import Slide, View, Window
 from marginscope.images.slides_windows import map_on_threads
 from marginscope.progress import Progress, no_progress
 
-LEAST_SAMPLED_BOXES = 20
+LEAST_SAMPLED_BOXES = 30
 # The paper's x5 is 1.8 µm a pixel, and its x10 is 0.9.
 _PIXEL_UM_AT_X1 = 9.0
 _BOX_PX = (8, 4096)

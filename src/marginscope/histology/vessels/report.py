@@ -76,7 +76,7 @@ def _features(vessels: Objects, layout: Layout | None, pixel_um: float) -> Itera
     for number, (outline, area_px) in enumerate(
         zip(outlines(vessels), vessels.areas_px.tolist(), strict=True), 1
     ):
-        # Arrays take a tenth of the memory of tuples, and a slide may have a million rings.
+        # Far quicker than shapely's own mapping, which makes a tuple of every point.
         rings = shapely.get_rings(outline) if shapely.get_num_interior_rings(outline) else [outline]
         yield feature(
             {"type": "Polygon", "coordinates": [shapely.get_coordinates(ring) for ring in rings]},

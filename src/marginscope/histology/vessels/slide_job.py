@@ -1,5 +1,6 @@
 """One image's vessel count from file to files, as a batch runs it."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from marginscope.images.regions import read_area, regions_file
 from marginscope.images.slides import open_slide
 from marginscope.progress import Progress, no_progress
 
-_MOST_PLAUSIBLE_SHARE = 0.5
+_MOST_PLAUSIBLE_SHARE = 0.4
 
 
 def examples_for(
@@ -103,8 +104,9 @@ def _summary(
         notes.append("Nothing looks like the examples of vessel. Check that they suit this stain.")
     elif layout is None:
         notes.append("There are not two main vessels. Mark them with --input and --output.")
-    if areas_um2.sum() > _MOST_PLAUSIBLE_SHARE * analysed_um2:
-        notes.append("Most of the tissue found is vessel. Check the overlay, or give --regions.")
+    if tissue.area is None and areas_um2.sum() > _MOST_PLAUSIBLE_SHARE * analysed_um2:
+        notes.append("Little tissue shows beside the vessels. For densities, give --regions.")
+        analysed_um2 = math.nan
     row = {
         "count": count,
         "area_um2": areas_um2.sum(),
