@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from marginscope.calibration.archive import keep, writable_folder
+from marginscope.calibration.folder import record_in_force, records_folder
 from marginscope.calibration.procedure import calibrate
-from marginscope.calibration.record import commission, record_in_force, records_folder
+from marginscope.calibration.record import commission, doubts_about
 from marginscope.errors import InputError, StorageError
 from marginscope.files.shipped import shipped
 from marginscope.hardware import loading
@@ -34,6 +35,13 @@ def commissioned(path):
         return commission(scope)
 
 
+def doubts(path):
+    with Microscope(load_rig(path)) as scope:
+        found = doubts_about(scope.rig, commission(scope))
+        assert set(found) <= set(scope.cautions)
+    return " ".join(found)
+
+
 def test_a_new_record_takes_over_and_the_old_one_stays(cli, calibrated, first_record):
     rig = calibrated(PixelSizeUm=1.6, name="<b>Bench</b>")
     result = cli("calibrate", "all", "--rig", rig, "--bead-um", 1, "--bead-um", 6, "--json").json
@@ -52,7 +60,11 @@ def test_a_failed_calibration_is_kept_but_never_in_force(cli, calibrated, first_
     result = cli("calibrate", "all", "--rig", rig, "--no-beads", "--json").json
     assert [c["name"] for c in result["checks"] if not c["passed"]] == ["Dimmest part of the field"]
     assert record_in_force(load_rig(rig)).name == first_record.name
+    assert "failed its calibration" in doubts(rig)
     failed = Path(result["record"])
+    failed.rename(failed.with_name("failed-0000.json"))
+    assert not doubts(rig), "a calibration that passed later settles it"
+    failed = failed.with_name("failed-0000.json")
     failed.rename(failed.with_name("calibration-0009.json"))
     with pytest.raises(InputError, match="failed its checks"):
         commissioned(rig)
@@ -94,13 +106,21 @@ def test_the_daily_check_tells_each_drift_and_keeps_the_history(cli, calibrated)
         ({"Lamp": 0.5}, ["Brightness against calibration"]),
         ({"PatternAngleDeg": 3, "DarkCounts": 300}, ["Dark level drift", "Angle drift"]),
         ({"Lamp": 0}, ["Modulation against calibration"]),
+        ({}, []),
     ]
     for changes, failing in mornings:
         result = cli("calibrate", "daily", "--rig", calibrated(**changes), "--json").json
         failed = [check["name"] for check in result["checks"] if not check["passed"]]
         assert (failed[:1], result["passed"]) == (failing[:1], not failing)
         assert set(failing) <= set(failed)
-    assert "<b>4</b>checks so far" in Path(result["report"]).read_text(encoding="utf-8")
+        assert ("failed its daily check" in doubts(calibrated())) == bool(failing)
+    assert "<b>5</b>checks so far" in Path(result["report"]).read_text(encoding="utf-8")
+
+
+def test_an_unreadable_last_check_is_not_taken_for_a_pass(calibrated):
+    rig = calibrated()
+    (records_folder(load_rig(rig)) / "daily-0001.json").write_bytes(b"{")
+    assert "cannot be read" in doubts(rig)
 
 
 def test_the_daily_check_needs_a_calibration(cli, write_rig, tmp_path):
@@ -108,7 +128,7 @@ def test_the_daily_check_needs_a_calibration(cli, write_rig, tmp_path):
 
 
 def test_records_of_a_shipped_rig_go_to_the_user():
-    rig = load_rig(shipped("hardware_configs") / "simulated.toml")
+    rig = load_rig("shipped:simulated.toml")
     assert not records_folder(rig).is_relative_to(shipped("hardware_configs").parent)
 
 

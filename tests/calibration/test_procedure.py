@@ -72,6 +72,7 @@ def test_other_kinds_of_rig(write_rig, tmp_path, changes):
     assert [check.complaint for check in record.checks if not check.passed] == []
     assert record.stage.pixel_size_um == pytest.approx(draw_rig(3).pixel_size_um, rel=0.01)
     assert record.sensor.saturation_counts == changes.get("SaturationCounts", 4095)
+    assert ("assumed" in record.summary()["Section thickness"]) == ("stage" in changes)
     assert record.modulator.settle_ms > changes.get("SettleMs", draw_rig(3).settle_ms) - 1
 
 

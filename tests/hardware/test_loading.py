@@ -13,7 +13,7 @@ from marginscope.simulator.scene import newest_scene
 
 def with_config(rig, folder, edit, encoding="utf-8", **changes):
     path = folder / "rig é.cfg"
-    path.write_bytes(edit(rig.config.read_text()).encode(encoding))
+    path.write_bytes(edit(rig.config.read_text("utf-8")).encode(encoding))
     return rig.model_copy(update={"config": path, **changes})
 
 

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,7 +9,10 @@ from PIL import ImageGrab
 from marginscope.errors import DeviceError
 from marginscope.hardware.microscope import Microscope
 
-pytestmark = pytest.mark.skipif(not shutil.which("Xvfb"), reason="needs Xvfb")
+# macOS may have Xvfb from XQuartz, but its Qt cannot draw there.
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("Xvfb"), reason="needs Linux and Xvfb"
+)
 
 
 @pytest.fixture

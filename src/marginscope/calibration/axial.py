@@ -7,7 +7,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from marginscope.calibration.bench import Bench, Unmeasurable, centre
-from marginscope.calibration.record import AxialFigures, FrequencyFigures
+from marginscope.calibration.figures import AxialFigures, FrequencyFigures
 from marginscope.hardware.modulator import Image
 from marginscope.sectioning.estimation import pattern_contrast
 from marginscope.sectioning.patterns import Pattern

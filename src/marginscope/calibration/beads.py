@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from marginscope.calibration.bead_finding import Picture, Spots, find_spots, no_beads
 from marginscope.calibration.bead_fitting import Patches, Spheres, fit_spheres, sphere_profile
-from marginscope.calibration.record import BeadFigures
+from marginscope.calibration.figures import BeadFigures
 from marginscope.errors import InputError
 from marginscope.scoring.mser import mser
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from marginscope.calibration.record import Calibration, Check
+from marginscope.calibration.figures import Check
+from marginscope.calibration.record import Calibration
 from marginscope.hardware.rig import Rig
 
 Row = tuple[str, float, str, float | None, float | None, str]

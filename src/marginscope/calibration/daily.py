@@ -1,41 +1,25 @@
 """The morning check: a few frames of the uniform slide, against the calibration in force."""
 
 import math
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from pydantic import AwareDatetime
 
-from marginscope.calibration.archive import next_path
 from marginscope.calibration.bench import UNIFORM, Bench, Unmeasurable, on_bench
 from marginscope.calibration.checks import Row, as_checks, worst_phase_error_deg
-from marginscope.calibration.record import Calibration, Check, Figures, commission, numbered
+from marginscope.calibration.figures import DailyCheck
+from marginscope.calibration.folder import history, next_path
+from marginscope.calibration.record import Calibration, commission
 from marginscope.calibration.sensor import measure_dark
 from marginscope.calibration.stripes import measure_flat_field, measure_pattern
 from marginscope.errors import InputError
-from marginscope.files.text import read_json, validated
 from marginscope.files.writing import write_durably
 from marginscope.hardware.microscope import Microscope
 from marginscope.progress import Progress, no_progress
 
 _STEP = "Daily check"
 _RECALIBRATE = "Something has moved: run `marginscope calibrate all`."
-
-
-class DailyCheck(Figures):
-    format_version: Literal[1] = 1
-    measured_at: AwareDatetime
-    calibrated_at: AwareDatetime
-    rig_name: str
-    simulated: bool
-    checks: list[Check]
-
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
 
 
 def check_daily(scope: Microscope, progress: Progress = no_progress) -> DailyCheck:
@@ -73,15 +57,6 @@ def keep_daily(result: DailyCheck, folder: Path) -> tuple[Path, Path]:
     report = folder / "daily.html"
     daily_report(history(folder)).save(report)
     return path, report
-
-
-def history(folder: Path) -> list[DailyCheck]:
-    """Oldest first. A damaged day leaves a gap in the trends, and does not stop today's check."""
-    days = []
-    for path in numbered(folder, "daily").values():
-        with suppress(InputError):
-            days.append(validated(DailyCheck, read_json(path, limit_mb=1), path, "daily check"))
-    return days
 
 
 def _dark_rows(bench: Bench, record: Calibration) -> list[Row]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginscope.calibration.bench import Bench, Picture, Unmeasurable
-from marginscope.calibration.record import StageFigures
+from marginscope.calibration.figures import StageFigures
 from marginscope.mosaic.registration import measure_shift
 
 Array = NDArray[np.float64]

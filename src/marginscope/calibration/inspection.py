@@ -99,7 +99,7 @@ def _calibration(scope: Microscope, warnings: list[str]) -> str:
         "The rig is not calibrated, so its scans cannot clear a margin or give a direction. "
         "Run `marginscope calibrate all`."
     )
-    return "none"
+    return "none yet"
 
 
 def _shutter(scope: Microscope, warnings: list[str]) -> str:

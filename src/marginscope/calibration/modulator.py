@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 
 from marginscope.calibration.bench import Bench, Unmeasurable, centre
-from marginscope.calibration.record import ModulatorFigures
+from marginscope.calibration.figures import ModulatorFigures
 from marginscope.hardware.modulator import Image
 from marginscope.sectioning.patterns import sinusoid
 

@@ -10,12 +10,12 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from marginscope.calibration.beads import BeadField
-from marginscope.calibration.record import BeadFigures, Calibration, Check, moment_text
+from marginscope.calibration.figures import BeadFigures, Check, DailyCheck
+from marginscope.calibration.record import Calibration, moment_text
 from marginscope.reports.figures import COLOURS, add_scale_bar, new_figure
 from marginscope.reports.page import Page
 
 if TYPE_CHECKING:
-    from marginscope.calibration.daily import DailyCheck
     from marginscope.calibration.procedure import Measurements
 
 _WIDE_IN = (10.5, 3.3)
@@ -35,12 +35,16 @@ def calibration_report(measured: "Measurements") -> Page:
             "µm a pixel": f"{record.stage.pixel_size_um:.4f}",
             "stripes a mm": f"{record.frequency_per_mm:.1f}",
             "modulation": f"{record.pattern.modulation:.2f}",
-            "µm section": f"{record.section_thickness_um:.0f}",
+            "µm section"
+            + ", assumed" * (not record.axial.z_um): f"{record.section_thickness_um:.0f}",
             "µm resolution": record.resolution_um and f"{record.resolution_um:.2f}",
         }
     )
     if not record.passed:
-        page.paragraph("This calibration is not in force. Scans go on as before it.", warning=True)
+        page.paragraph(
+            "It is not in force. Until one passes, scans cannot clear a margin.",
+            warning=True,
+        )
     _add_checks(page, record.checks)
     _add_geometry(page, measured)
     _add_camera(page, record)
@@ -60,7 +64,7 @@ def beads_report(field: BeadField, name: str) -> Page:
     return page
 
 
-def daily_report(days: Sequence["DailyCheck"]) -> Page:
+def daily_report(days: Sequence[DailyCheck]) -> Page:
     today = days[-1]
     page = Page(
         f"Daily check of {today.rig_name}",
@@ -74,6 +78,8 @@ def daily_report(days: Sequence["DailyCheck"]) -> Page:
             "of which failed": sum(not day.passed for day in days),
         }
     )
+    if not today.passed:
+        page.paragraph("Until a check passes, scans cannot clear a margin.", warning=True)
     _add_checks(page, today.checks)
     page.heading("Trends")
     limits = {check.name: check for day in days for check in day.checks}
@@ -87,7 +93,7 @@ def daily_report(days: Sequence["DailyCheck"]) -> Page:
     return page
 
 
-def _plot_trend(panel: Axes, limits: Check, days: Sequence["DailyCheck"]) -> None:
+def _plot_trend(panel: Axes, limits: Check, days: Sequence[DailyCheck]) -> None:
     found = [(day, c) for day in days for c in day.checks if c.name == limits.name]
     moments = np.array([day.measured_at.replace(tzinfo=None) for day, _ in found], "datetime64[s]")
     values = np.array([check.value for _, check in found], float)

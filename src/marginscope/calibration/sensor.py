@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from marginscope.calibration.bench import Bench, Unmeasurable, centre
-from marginscope.calibration.record import SensorFigures
+from marginscope.calibration.figures import SensorFigures
 
 _DARK_FRAMES = 6
 _SHARES_OF_RANGE = (0.03, 0.06, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from marginscope.calibration.bench import Bench, Picture, Unmeasurable, centre
-from marginscope.calibration.record import PatternFigures
+from marginscope.calibration.figures import PatternFigures
 from marginscope.mosaic.flatfield import FlatField
 from marginscope.sectioning.demodulation import demodulate
 from marginscope.sectioning.estimation import estimate_pattern

@@ -10,7 +10,7 @@ from marginscope.cli.operator import guided
 from marginscope.cli.output import Json, PixelSize, emit, new_app, positive
 
 if TYPE_CHECKING:
-    from marginscope.calibration.record import BeadFigures, Check
+    from marginscope.calibration.figures import BeadFigures, Check
 
 app = new_app("Measure a rig, check it each morning, or size beads.")
 
@@ -145,6 +145,8 @@ def _emit_checks(
 ) -> None:
     rows = [check.model_dump() | {"passed": check.passed} for check in checks]
     complaints = [check.complaint for check in checks if not check.passed]
+    if complaints:
+        complaints.append("Until this passes, scans cannot clear a margin.")
     emit(
         figures | {"checks": rows, "record": record, "report": report},
         "\n".join([*lines, *complaints, f"Report: {report}"]),

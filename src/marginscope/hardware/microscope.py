@@ -50,6 +50,7 @@ class Microscope:
         self.geometry = Geometry(rig.pixel_size_um)
         self.section_thickness_um = rig.section_thickness_um
         self.pattern: Pattern | None = None
+        self.doubts: tuple[str, ...] = ()
         self._driver: Driver | None = None
         self._ready = False
         self.time_scale = 1.0
@@ -108,6 +109,11 @@ class Microscope:
                 "terminal or in the console."
             )
         self.prompt(instruction)
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """Sentences to show before a scan."""
+        return (*self._disagreements, *self.doubts)
 
     @property
     def frame_shape(self) -> tuple[int, int]:
@@ -290,7 +296,7 @@ class Microscope:
             self.simulated = loading.is_simulated(core, roles.camera)
             self.has_scene = self.simulated and "Scene" in core.getLoadedDevices()
             self._follow_scene()
-            self.cautions = tuple(configuration.affine_disagreements())
+            self._disagreements = tuple(configuration.affine_disagreements())
             if rig.second_channel:
                 self._switches.select(rig.second_channel.device, rig.second_channel.main)
         self.sensor = Sensor(saturation_counts=self._camera.saturation_counts)

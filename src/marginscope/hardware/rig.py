@@ -136,8 +136,8 @@ class Rig(_Table):
 
 
 def load_rig(path: Path | str) -> Rig:
-    """Read a rig file. Paths in it count from its own folder."""
-    path = Path(path)
+    """Read a rig file, or ``shipped:NAME``. Paths in it count from its own folder."""
+    path = _located(str(path), Path()) if str(path).startswith(_SHIPPED) else Path(path)
     data = _parse(path)
     problems = list(_unknown_keys(Rig, data))
     if unfilled := unfilled_keys(data):
