@@ -35,7 +35,7 @@ def test_written_geojson_has_qupaths_fields_and_reads_back(tmp_path):
     measurements = {"Score": np.float32(0.5), "None": np.nan}
     written = feature(DONUT, "Tumör", name="=A", colour_rgb=(1, 2, 3), measurements=measurements)
     write_geojson(tmp_path / "a.geojson", [written])
-    assert json.loads((tmp_path / "a.geojson").read_text())["features"][0]["properties"] == {
+    assert json.loads((tmp_path / "a.geojson").read_bytes())["features"][0]["properties"] == {
         "objectType": "annotation",
         "name": "=A",
         "classification": {"name": "Tumör", "color": [1, 2, 3]},
@@ -144,7 +144,7 @@ def test_imagej_zip(tmp_path):
 
 def test_real_imagej_files_match_their_published_readings(data):
     for path in (data / "annotation_formats/imagej").glob("*.json"):
-        (expected,) = json.loads(path.read_text()).values()
+        (expected,) = json.loads(path.read_bytes()).values()
         shape = read_regions(path.with_suffix(".roi"))[0].geometry
         if expected["type"] in ("rectangle", "oval"):
             x, y, width, height = (expected[key] for key in ("left", "top", "width", "height"))
@@ -199,3 +199,10 @@ def test_an_outline_is_valid_and_holds_exactly_its_pixels(seed, share):
     assert shape.is_valid
     assert shape.area == 4 * mask.sum()
     assert np.array_equal(rasterise(shape, (5, 7, 20, 30), 2), mask)
+
+
+def test_a_folder_is_matched_however_the_accent_is_stored(tmp_path):
+    slide = tmp_path / "H\u00e9patome.svs"
+    slide.touch()
+    write_geojson(tmp_path / "he\u0301patome.geojson", [feature(DONUT)])
+    assert read_area(tmp_path, slide, (999, 999)).equals(DONUT)

@@ -1,6 +1,7 @@
 """Regions drawn on a slide: reading them, and the area that they select."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ __all__ = [
     "Region",
     "is_exclusion",
     "is_tumour",
+    "name_key",
     "outline",
     "rasterise",
     "read_area",
@@ -106,14 +108,19 @@ def _surrounds(shape: BaseGeometry, regions: Sequence[Region]) -> bool:
     )
 
 
+def name_key(name: str) -> str:
+    """The form in which file names are compared. macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name.replace("\\", "/")).casefold()
+
+
 def regions_file(path: Path, slide_path: Path) -> Path:
     """``path`` itself or, if it is a folder, the file in it that is named after the slide."""
     if not path.is_dir():
         return path
-    name = slide_path.name.casefold()
+    name = name_key(slide_path.name)
     stems = {name, Path(name).stem, Path(name).stem.removesuffix(".ome")}
     for candidate in files_in(path, REGION_SUFFIXES):
-        if candidate.stem.casefold() in stems and not candidate.samefile(slide_path):
+        if name_key(candidate.stem) in stems and not candidate.samefile(slide_path):
             return candidate
     raise InputError(
         f"{path} holds no regions for {slide_path.name}. Add {slide_path.stem}.geojson to it."

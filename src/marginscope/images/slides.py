@@ -1,7 +1,6 @@
 """Read any slide or picture as 8-bit RGB, window by window, at a stated scale."""
 
 import math
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import cv2
 import numpy as np
 
 from marginscope.errors import InputError, MarginscopeError
+from marginscope.images.cache import ImageCache
 from marginscope.images.slides_formats import open_picture, open_scanner_file
 from marginscope.images.slides_levels import MOST_PIXELS, Level, Source
 from marginscope.images.slides_windows import Window, map_on_threads
@@ -75,13 +75,10 @@ class Slide:
         self.shape = source.levels[0].shape
         self.pixel_size_um = pixel_size_um or source.pixel_size_um
         self._source = source
-        self._blocks: OrderedDict[tuple[float, int, int], np.ndarray] = OrderedDict()
-        self._lock = Lock()
         self._decoding = [Lock() for _ in range(61)]
-        self._held_bytes = 0
         # A strip spans the slide, so a whole row of windows needs the same strips.
         in_strips = source.levels[0].block_shape[1] == self.shape[1]
-        self._most_bytes = 600e6 if in_strips else 96e6
+        self._blocks = ImageCache((600 if in_strips else 96) * 10**6)
 
     def __enter__(self) -> Self:
         return self
@@ -144,21 +141,11 @@ class Slide:
         key = (level.downsample, row, column)
         # Threads that want one block wait for one decoding of it: it may be a whole image.
         with self._decoding[hash(key) % len(self._decoding)]:
-            with self._lock:
-                if key in self._blocks:
-                    self._blocks.move_to_end(key)
-                    return self._blocks[key]
-            with blaming(self.path):
-                block = level.decode(row, column)
-            self._keep(key, block)
+            if (block := self._blocks.get(key)) is None:
+                with blaming(self.path):
+                    block = level.decode(row, column)
+                self._blocks.put(key, block)
         return block
-
-    def _keep(self, key: tuple[float, int, int], block: np.ndarray) -> None:
-        with self._lock:
-            self._blocks[key] = block
-            self._held_bytes += block.nbytes
-            while self._held_bytes > self._most_bytes and len(self._blocks) > 1:
-                self._held_bytes -= self._blocks.popitem(last=False)[1].nbytes
 
 
 @dataclass(frozen=True)

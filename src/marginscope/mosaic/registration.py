@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginscope.errors import InputError
-from marginscope.mosaic.cache import ImageCache
+from marginscope.images.cache import ImageCache
 from marginscope.mosaic.flatfield import FlatField
 from marginscope.mosaic.layout import Layout
 from marginscope.mosaic.overlap import Image, Point, as_image, halve

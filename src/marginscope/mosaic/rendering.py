@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from marginscope.images.cache import ImageCache
 from marginscope.mosaic.blending import blend
-from marginscope.mosaic.cache import ImageCache
 from marginscope.mosaic.layout import Layout
 from marginscope.mosaic.overlap import Image, Point, as_image, nearest_pixel
 

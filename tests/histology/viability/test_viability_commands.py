@@ -171,7 +171,7 @@ def test_regions_and_what_gets_no_number(cli, models, section, tmp_path):
 )
 def test_a_damaged_model_is_refused(cli, models, unseen, tmp_path, change, message):
     (tmp_path / "m.json").write_text(
-        json.dumps(json.loads(models["morphology"].read_text()) | change)
+        json.dumps(json.loads(models["morphology"].read_bytes()) | change)
     )
     assert (
         message in cli("viability", "evaluate", unseen, *SIZE, "--model", tmp_path / "m.json").err
@@ -190,6 +190,8 @@ def test_agreement_over_slides(cli, tmp_path):
     assert result["slides"] == 5
     assert result["pearson_r"] == pytest.approx(np.corrcoef(drawn, mapped)[0, 1])
     assert "Pearson" in (tmp_path / "r.html").read_text("utf-8")
+    (tmp_path / "t.csv").write_text("name,viable_fraction\na,0.5\n")
+    assert "--outlines" in cli("viability", "agree", tmp_path / "t.csv").err
 
 
 def test_real_tiles_and_a_carcinoma_from_another_laboratory(cli, data, tmp_path):

@@ -22,6 +22,7 @@ from marginscope.histology.viability.windows import (
     Windows,
     window_starts,
 )
+from marginscope.images.regions import name_key
 from marginscope.images.slides import SLIDE_SUFFIXES, Slide, Window, open_slide
 
 _FOLDER_NAMES = (
@@ -77,11 +78,11 @@ def find_examples(folder: Path, pixel_size_um: float | None = None) -> list[Exam
 def groups_of(examples: Sequence[Example], sheet: Path, column: str) -> list[str]:
     """Each example's slide or patient, from a sheet with a ``file`` column."""
     table = read_table(sheet)
-    files = (name.replace("\\", "/").casefold() for name in table.texts("file", "name", "image"))
+    files = map(name_key, table.texts("file", "name", "image"))
     by_file = dict(zip(files, table.texts(column), strict=True))
     groups = []
     for example in examples:
-        group = by_file.get(example.name.casefold()) or by_file.get(example.path.name.casefold())
+        group = by_file.get(name_key(example.name)) or by_file.get(name_key(example.path.name))
         if not group:
             raise InputError(f"{sheet} gives no {column} for {example.name}. Add it.")
         groups.append(group.casefold())

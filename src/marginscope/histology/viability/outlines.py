@@ -68,6 +68,11 @@ def correlate(path: Path) -> tuple[dict[str, Any], np.ndarray]:
     from scipy.stats import pearsonr
 
     table = read_table(path)
+    if not table.find("outlined_viable_fraction"):
+        raise InputError(
+            f"{path} has no column outlined_viable_fraction to compare with. Map the slides "
+            "with --outlines, or add that column."
+        )
     pairs = np.c_[table.numbers("outlined_viable_fraction"), table.numbers("viable_fraction")]
     pairs = pairs[np.isfinite(pairs).all(axis=1)]
     if len(pairs) < 4 or not np.ptp(pairs, axis=0).all():
