@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
+from skimage.measure import points_in_poly
 
 from marginscope.console.boxes import Box
+from marginscope.console.face_view import Finding
 from marginscope.console.overlay import Overlay
 from marginscope.console.pictures import FacePicture, Mosaic
 from marginscope.console.pyramid import Pyramid
 from marginscope.console.tile_pixels import TilePixels
+from marginscope.scoring.foci import Focus
 from marginscope.scoring.model import load_model
 from marginscope.scoring.probability import ProbabilityMap
 from marginscope.status import Status
@@ -92,3 +96,16 @@ def test_only_flagged_bins_are_opaque_and_only_unseen_ones_hatched(percent, seed
     np.testing.assert_array_equal(overlay.colours[..., 3] == 255, probability > threshold)
     np.testing.assert_array_equal(overlay.colours[..., 3] > 0, status == Status.ASSESSED)
     np.testing.assert_array_equal(overlay.unseen > 0, status > Status.GLASS)
+
+
+@given(st.integers(0, 1000))
+def test_a_focus_is_outlined_along_the_edges_of_its_bins(seed):
+    flagged = np.random.default_rng(seed).random((12, 9)) < 0.6
+    labels, _ = ndimage.label(flagged, np.ones((3, 3)))
+    cluster = labels == np.bincount(labels[flagged]).argmax()
+    focus = Focus(0, 0, 0, 0, 1, tuple(map(tuple, np.argwhere(cluster).tolist())))
+    (ring,) = Finding(1, focus, True, (-40.0, 500.0), 75.0, "").rings
+    rows, columns = np.indices(cluster.shape) + 0.5
+    centres = np.column_stack([columns.ravel(), rows.ravel()]) * 75 + (-40, 500)
+    inside = points_in_poly(centres, ring).reshape(cluster.shape)
+    np.testing.assert_array_equal(inside, ndimage.binary_fill_holes(cluster))

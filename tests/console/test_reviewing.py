@@ -129,6 +129,24 @@ def test_a_decision_on_a_locked_case_is_refused_aloud(operate, case):
     assert operator.window.foci.table.topLevelItem(0).text(4) == ""
 
 
+def test_a_case_made_from_files_is_shown_but_never_drives_the_stage(
+    operate, cli, specimen_rig, tmp_path
+):
+    section = np.random.default_rng(0).integers(100, 900, (61, 83), np.uint16)
+    Image.fromarray(section).save(source := tmp_path / "section.tif")
+    options = "--phases", 1, "--pixel-size-um", 0.7, "--out", tmp_path / "made"
+    assert cli("process", source, *options).code == 0
+    operator = operate(specimen_rig(), tmp_path / "made")
+    toolbar = operator.window.toolbar
+    for control in toolbar.layers.values():
+        operator.click(control)
+        assert patch(operator, operator.console.review.extent.centre_xy).mean() > 30
+    assert operator.notice == ""
+    assert not toolbar.tools["move"].isEnabled()
+    assert not toolbar.tools["retake"].isEnabled()
+    assert not operator.window.simulated.isVisible()
+
+
 def test_the_ruler_measures(operate, case):
     operator = operate(case=case)
     operator.click(operator.window.toolbar.tools["ruler"])

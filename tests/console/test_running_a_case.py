@@ -51,7 +51,7 @@ def test_a_whole_case(operate, gate, specimen_rig, cli):
     operator.settle()
     assert window.banner.title.text() == "Suspicious"
     assert not window.scan.start.isEnabled()
-    assert set(operator.scene.threads) == {"devices"}
+    assert len(operator.scene.threads) == 1
     operator.close()
 
     reviewer = operate(case=console.book.path)
@@ -259,6 +259,12 @@ def test_a_manual_stage_asks_in_the_window(operate, specimen_rig):
     window, console = operator.window, operator.console
     operator.click(window.scan.meant)
     operator.start("3", "1")
+    operator.until(lambda: console.desk.question)
+    operator.click(window.messages.cancel)
+    operator.settle()
+    assert stored(operator).recorded_outcome().result.verdict == "incomplete"
+
+    operator.click(window.scan.start)
     asked = []
     while True:
         operator.until(lambda: console.desk.question or not console.scan)

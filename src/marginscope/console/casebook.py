@@ -64,9 +64,7 @@ class Casebook:
 
     def publish(self, name: str, view: FaceView | None) -> None:
         if view is not None:
-            # Worked out here, so that the window's thread finds it ready.
-            for finding in view.appraisal.foci:
-                _ = finding.box
+            _ = view.appraisal  # Worked out on the caller's thread, and not on the window's.
         with self._lock:
             self.faces = self.faces | {name: view}
         self._desk.changed.set()

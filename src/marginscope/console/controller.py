@@ -196,10 +196,10 @@ class Console:
             self.desk.changed.set()
 
     def stop(self) -> None:
-        """End the scan after the tile in hand. What was stored stays, and can be resumed."""
+        """Cancel any question, and end a scan after the tile in hand so that it can be resumed."""
         if scan := self.scan:
             scan.control.stop()
-            self.desk.answer(False)
+        self.desk.answer(False)
 
     def halt(self) -> None:
         """Stop motion and light at once."""

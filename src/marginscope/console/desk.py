@@ -13,10 +13,11 @@ from typing import Literal
 
 from marginscope.errors import MarginscopeError
 from marginscope.progress import Progress
+from marginscope.scan.control import Stopped
 
 
-class Declined(MarginscopeError):
-    """The operator cancelled a question."""
+class Declined(Stopped):
+    """The operator cancelled a question. To a scan that is a stop."""
 
     def __init__(self) -> None:
         super().__init__("Cancelled by the operator.")

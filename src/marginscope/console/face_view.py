@@ -3,9 +3,10 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Self
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,13 +22,10 @@ from marginscope.scan.live import LiveFace
 from marginscope.scan.summary import focus_place, mosaic_size_um
 from marginscope.scoring.foci import Focus
 from marginscope.scoring.model import Model
-from marginscope.scoring.outlines import focus_rings
 from marginscope.scoring.probability import ProbabilityMap
 from marginscope.scoring.verdict import FaceResult, judge_face
 
 MOST_LISTED = 200
-
-_rings = lru_cache(maxsize=512)(focus_rings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +49,21 @@ class Finding:
 
     @cached_property
     def rings(self) -> list[NDArray[np.float64]]:
-        return [ring + self.origin_xy_um for ring in _rings(self.focus, self.bin_um)]
+        """The outer edges of its bins. Exact polygons take too long for a face full of tumour."""
+        bins_rc = np.array(self.focus.bins_rc)
+        corner_rc = bins_rc.min(axis=0)
+        mask = np.zeros(np.ptp(bins_rc, axis=0) + 1, np.uint8)
+        mask[tuple((bins_rc - corner_rc).T)] = 1
+        # Contours pass through pixel centres, which in a finer mask round to the bins' corners.
+        fine = mask.repeat(3, axis=0).repeat(3, axis=1)
+        contours, _ = cv2.findContours(fine, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        closed = (np.rint((np.vstack([one, one[:1]])[:, 0] + 0.5) / 3) for one in contours)
+        return [(ring + corner_rc[::-1]) * self.bin_um + self.origin_xy_um for ring in closed]
 
     @cached_property
     def box(self) -> Box:
-        bins_xy = np.array(self.focus.bins_rc)[:, ::-1]
-        corners = np.array([bins_xy.min(axis=0), bins_xy.max(axis=0) + 1]) * self.bin_um
-        return Box.between(*(corners + self.origin_xy_um).tolist())
+        points = np.vstack(self.rings)
+        return Box.between(points.min(axis=0).tolist(), points.max(axis=0).tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,4 +196,6 @@ class FaceView:
 
         overlay = Overlay.of(self.scores, self.origin_xy_um, threshold)
         foci, smaller = listed(result.foci, True), listed(result.smaller_clusters, False)
+        for finding in foci:
+            _ = finding.box  # Worked out now, so that the window's thread finds it ready.
         return Appraisal(result, overlay, foci, smaller)

@@ -29,7 +29,7 @@ from marginscope.scan.tile import Developer
 
 # The live map may take this share of one core; on a large face it then skips tiles.
 _MAP_SHARE = 0.1
-_LONGEST_MAP_REST_S = 0.15
+_LONGEST_MAP_REST_S = 0.07
 
 
 class Scan:

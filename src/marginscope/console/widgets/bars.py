@@ -149,7 +149,7 @@ class Messages(QWidget):
         self.open = button("Open", self._open, picture="report")
         self.dismiss = button("Dismiss", lambda: desk.tell(None))
         self.confirm = button("Done", lambda: desk.answer(True), role="primary", tip="Enter")
-        self.cancel = button("Cancel", lambda: desk.answer(False))
+        self.cancel = button("Cancel", console.stop)
         self.notice = Strip(self.open, self.dismiss)
         self.question = Strip(self.confirm, self.cancel)
         self.trial = Strip(button("End trial", lambda: console.review.try_threshold(None)))
