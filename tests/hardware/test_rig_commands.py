@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 from marginscope.files.shipped import shipped
-from marginscope.hardware.rig import UNFILLED
+from marginscope.hardware.rig import UNFILLED, load_rig
 
 # The camera, XY stage, focus drive and SLM of each real configuration, read from its text.
 ROLES = {
@@ -76,6 +76,19 @@ def test_a_draft_once_filled_in_passes_its_check(cli, demo_rig, tmp_path):
     found = cli("rig", "check", out, "--json").json
     assert (found["ok"], found["simulated"]) == (True, True)
     assert any("No pattern was seen" in warning for warning in found["warnings"])
+
+
+def test_a_manual_stage_leaves_nothing_to_fill_in_for_its_drives(cli, tmp_path):
+    devices = "Device,C,Andor,Andor\nDevice,S,Prior,Shutter\nPixelSize_um,4x,1.5\n"
+    (tmp_path / "a.cfg").write_text(devices)
+    out = tmp_path / "rig.toml"
+    assert "set manual = true" in cli("rig", "init", tmp_path / "a.cfg", "--out", out).out
+    text = out.read_text(encoding="utf-8").replace("= false", "= true")
+    for key, value in {"objective": '"4x"', "x_um": "[0, 9]", "y_um": "[0, 9]"}.items():
+        text = text.replace(f'{key} = "{UNFILLED}"', f"{key} = {value}")
+    out.write_text(text, encoding="utf-8")
+    rig = load_rig(out)
+    assert (rig.devices.xy, rig.devices.z, rig.limits.z_um) == (None, None, None)
 
 
 def test_a_file_that_is_no_configuration(cli, tmp_path):

@@ -123,11 +123,9 @@ def _slm_kind(configuration: Configuration, labels: list[str]) -> SlmKind:
 def _unfilled_note(role: str, found: list[str], configuration: Configuration) -> str:
     if found:
         return f"{role}: choose one of {', '.join(found)}."
-    by_hand = {"xy": "manual = true", "z": "manual_focus = true"}.get(role)
+    by_hand = {"xy": "manual", "z": "manual_focus"}.get(role)
     return f"{role}: none was recognised in {configuration.path.name}. Name it, or add one" + (
-        f", or delete this key{' and z_um' * (role == 'z')} and set {by_hand} under [stage]."
-        if by_hand
-        else "."
+        f", or set {by_hand} = true under [stage]." if by_hand else "."
     )
 
 

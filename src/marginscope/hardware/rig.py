@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -16,6 +17,11 @@ UNFILLED = "FILL IN"
 """How drafts and templates mark a value that only the user knows."""
 
 _SHIPPED = "shipped:"
+_NEEDLESS = (
+    ("manual", "devices", "xy"),
+    ("manual_focus", "devices", "z"),
+    ("manual_focus", "limits", "z_um"),
+)
 
 
 def _ordered(travel: tuple[float, float]) -> tuple[float, float]:
@@ -139,6 +145,7 @@ def load_rig(path: Path | str) -> Rig:
     """Read a rig file, or ``shipped:NAME``. Paths in it count from its own folder."""
     path = _located(str(path), Path()) if str(path).startswith(_SHIPPED) else Path(path)
     data = _parse(path)
+    _drop_needless_marks(data)
     problems = list(_unknown_keys(Rig, data))
     if unfilled := unfilled_keys(data):
         problems.append(f'Replace "{UNFILLED}" in {", ".join(unfilled)}.')
@@ -154,6 +161,14 @@ def load_rig(path: Path | str) -> Rig:
     rig = rig.model_copy(update=paths)
     rig._source = path.resolve()
     return rig
+
+
+def _drop_needless_marks(data: dict[str, Any]) -> None:
+    """An axis that is moved by hand has no device to name, and a hand needs no Z limits."""
+    for switch, table, key in _NEEDLESS:
+        with suppress(KeyError, TypeError):
+            if data["stage"][switch] is True and data[table][key] == UNFILLED:
+                del data[table][key]
 
 
 def unfilled_keys(table: Mapping[str, Any], prefix: str = "") -> list[str]:
