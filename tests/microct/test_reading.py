@@ -27,9 +27,9 @@ def itk(path, spacing=(0.0035, 0.004, 0.007), direction=(1, 0, 0, 0, 1, 0, 0, 0,
     image.SetSpacing(spacing)
     image.SetDirection(direction)
     image.SetOrigin((1, 2, 3))
-    lower = path.with_name(path.name.lower())
+    lower = path.with_name("written" + "".join(path.suffixes).lower())
     sitk.WriteImage(image, lower)
-    lower.rename(path)
+    lower.replace(path)
 
 
 def nifti_in_microns(path):

@@ -208,6 +208,11 @@ def train(
         seed=seed,
     )
     require_extra("microct", "torch", "nnunetv2")
+    if sys.platform == "win32" and not str(out.resolve()).isascii():
+        raise InputError(
+            f"On Windows, nnU-Net cannot read from {out.resolve()}. Choose an --out whose whole "
+            "path is in plain English letters. The finished model can be moved anywhere."
+        )
     from marginscope.microct.network import curve, runtime, training
 
     result: dict[str, Any]

@@ -1,8 +1,10 @@
 """NIfTI, NRRD and MetaImage, through SimpleITK."""
 
 import gzip
+import locale
 import math
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,9 @@ def _sitk() -> Any:
     require_extra("histology", "SimpleITK")
     import SimpleITK
 
+    if sys.platform == "win32":
+        # ITK hands UTF-8 paths to the C library, which would read them in the ANSI code page.
+        locale.setlocale(locale.LC_CTYPE, ".UTF-8")
     return SimpleITK
 
 
