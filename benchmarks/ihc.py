@@ -77,6 +77,7 @@ def _scores(path, pixel_size_um, plans):
 
 def _print_agreement(title, rows, first, second):
     a, b = (np.array([row[index]["ai_score"] for row in rows]) for index in (first, second))
+    assert all(row[second]["sampling"] < 1 for row in rows), "a tumour was scored in full"
     correlation, differences = agreement.spearman(a, b), agreement.bland_altman(a, b)
     low, high = differences.limits_of_agreement
     objections = agreement.objections(agreement.regression(a, b), correlation)
@@ -103,7 +104,7 @@ def public():
     data = Path(os.environ["MARGINSCOPE_TEST_DATA"])
     labels = read_table(data / "ihc_her2_graded" / "labels.csv")
     # The files record no pixel size, and are so small that only small boxes can be sampled.
-    plans = [Plan(), Plan(1.0, box_um=36), Plan(box_um=36)]
+    plans = [Plan(), Plan(1.0, box_um=29), Plan(box_um=29)]
     rows = [_scores(labels.path.parent / name, 0.4, plans) for name in labels.texts("file")]
     grades = np.array(labels.numbers("her2_grade"))
     for key in ("ai_score", "dab_density", "dab_area_fraction"):

@@ -6,20 +6,16 @@ of the held-out tiles as other laboratories might have made them. colorectal rep
 on another organ. All read the folder named by MARGINSCOPE_TEST_DATA.
 """
 
-import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
-import imagecodecs
 import numpy as np
-import psutil
 import tifffile
 from PIL import Image
+from whole_slides import SIDE_PX, SLIDE_PIXEL_UM, run, write_slide
 
 from marginscope.histology.viability.evaluation import (
     cross_validate,
@@ -32,62 +28,18 @@ from marginscope.histology.viability.examples import Example, find_examples, gro
 DATA = Path(os.environ["MARGINSCOPE_TEST_DATA"])
 TILES = DATA / "osteosarcoma_viability"
 METHODS = ("paper", "morphology")
-SIDE_PX, SLIDE_PIXEL_UM = 45_056, 0.25
-
-
-def run(*args):
-    """A command's JSON, and its time and peak memory in words."""
-    start, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "marginscope", "viability", *map(str, args), "--json"]
-    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    while process.poll() is None:
-        peak = max(peak, process.memory_info().rss)
-        busy = sum(process.cpu_times()[:2])
-        time.sleep(0.01)
-    cost = f"{time.perf_counter() - start:.1f} s ({busy:.1f} s of CPU), {peak / 1e9:.2f} GB"
-    return json.load(process.stdout), cost
-
-
-def write_slide(path, tissue_share):
-    """A JPEG pyramid as scanners write it: real tissue, repeated over a square, on glass."""
-    tile = np.asarray(Image.open(min((TILES / "viable").iterdir())))
-    with tifffile.TiffWriter(path, bigtiff=True) as file:
-        for level in (1, 4, 16):
-            side = SIDE_PX // level
-            picture = cv2.resize(tile, (4096 // level,) * 2, interpolation=cv2.INTER_CUBIC)
-            repeat, across = len(picture) // 256, side // 256
-            glass = imagecodecs.jpeg8_encode(np.full((256, 256, 3), 244, np.uint8))
-            coded = {
-                (r, c): imagecodecs.jpeg8_encode(
-                    picture[r * 256 :, c * 256 :][:256, :256].copy(), 80
-                )
-                for r, c in np.ndindex(repeat, repeat)
-            }
-            edge = round(11 * tissue_share**0.5) * repeat
-            file.write(
-                (
-                    coded[r % repeat, c % repeat] if max(r, c) < edge else glass
-                    for r, c in np.ndindex(across, across)
-                ),
-                shape=(side, side, 3),
-                dtype=np.uint8,
-                tile=(256, 256),
-                compression="jpeg",
-                subfiletype=int(level > 1),
-                metadata=None,
-                resolution=(1e4 / SLIDE_PIXEL_UM / level,) * 2,
-                resolutionunit="centimeter",
-            )
 
 
 def speed(folder):
     model = folder / "model.json"
-    _, cost = run("train", TILES, "--pixel-size-um", 1, "--out", model)
+    _, cost = run("viability", "train", TILES, "--pixel-size-um", 1, "--out", model)
     print(f"Training on 37 tiles: {cost}", flush=True)
     for share in (0.2, 1.0):
         slide = folder / f"{share}.tif"
-        write_slide(slide, share)
-        result, cost = run("map", slide, "--model", model, "--out", folder / f"{share}")
+        write_slide(slide, np.asarray(Image.open(min((TILES / "viable").iterdir()))), share)
+        result, cost = run(
+            "viability", "map", slide, "--model", model, "--out", folder / f"{share}"
+        )
         print(
             f"{SIDE_PX**2 / 1e9:.1f} gigapixels at {SLIDE_PIXEL_UM} µm with "
             f"{result['tumour_mm2']:.0f} mm² of tumour: {cost}",

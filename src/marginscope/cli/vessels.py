@@ -166,7 +166,7 @@ def count(
 
 def _describe(row: Any) -> str:
     return (
-        f"{row['count']:,} vessels cover {row['area_um2']:,.0f} µm². Plain thresholding gives "
+        f"count {row['count']:,}, area {row['area_um2']:,.0f} µm². Plain thresholding counts "
         f"{row['threshold_count']:,}. {row['note']}"
     ).strip()
 

@@ -34,6 +34,12 @@ class Tissue:
         """Tissue inside the area, in the overview's pixels."""
         return self.mask(Window(0, 0, *self.stained.shape), self.downsample)
 
+    @property
+    def is_grey(self) -> bool:
+        """Whether the image has no colour to tell stains apart by."""
+        some = self.overview[::2, ::2]
+        return all(np.array_equal(some[..., 0], some[..., channel]) for channel in (1, 2))
+
     def mask(self, window: Window, downsample: float = 1.0) -> np.ndarray:
         """Tissue inside the area, for a window of the view with this ``downsample``."""
         rows, columns = (

@@ -46,6 +46,14 @@ def test_every_pixel_is_sampled_with_the_same_chance_and_at_most_once(fraction):
     assert np.abs(hits.mean(axis=0) - fraction).max() < 0.06
 
 
+def test_full_sampling_covers_every_pixel_once_without_slivers():
+    hits = np.zeros((135, 20), int)
+    for box in (boxes := lattice(Window(0, 0, 135, 20), 64, 1, seed=0)):
+        hits[box.slices()] += 1
+    assert (hits == 1).all()
+    assert [box.height for box in boxes] == [67, 68]
+
+
 def test_boxes_count_equally_and_unstained_ones_are_left_out(score):
     row = score(bands(STRONG, WEAK, WEAK, BLUE)).json
     assert row["ai_score"] == pytest.approx((110 + 2 * 200) / 3)
@@ -69,6 +77,7 @@ def test_a_slide_without_dab_has_no_score_and_glass_is_refused(score, tmp_path):
     refused = score(bands(GLASS))
     assert refused.code == 1
     assert "only glass" in refused.err
+    assert "colour image" in score(bands(STRONG, BLUE)[..., 0]).err
 
 
 def test_a_focus_that_the_sample_misses_is_still_found(score):

@@ -1,6 +1,7 @@
 """Systematic uniform random sampling: equal boxes, equally spaced, from a random start."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,10 +12,20 @@ from marginscope.images.slides import View, Window
 def lattice(extent: Window, box_px: int, fraction: float, seed: int) -> list[Window]:
     """Boxes, row by row and cut to ``extent``, that hold each pixel with chance ``fraction``.
 
-    Boxes that cover everything start at the corner, so a full count owes nothing to the seed.
+    Boxes that cover everything are stretched to fit, which needs no seed and leaves no slivers.
     """
+    if fraction == 1:
+        down, across = (
+            list(
+                pairwise(
+                    np.linspace(start, start + n, max(round(n / box_px), 1) + 1, dtype=int).tolist()
+                )
+            )
+            for start, n in zip(extent[:2], extent[2:], strict=True)
+        )
+        return [Window(r, c, bottom - r, right - c) for r, bottom in down for c, right in across]
     period_px = box_px / math.sqrt(fraction)
-    shifts = np.random.default_rng(seed).uniform(0, period_px, 2) * (fraction < 1)
+    shifts = np.random.default_rng(seed).uniform(0, period_px, 2)
     rows, columns = (
         np.floor(np.arange(start - shift, start + length, period_px)).astype(int).tolist()
         for start, length, shift in zip(extent[:2], extent[2:], shifts, strict=True)

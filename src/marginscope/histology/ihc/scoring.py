@@ -119,6 +119,8 @@ def score_tumour(
 ) -> Score:
     """Score a sample of boxes, or all of them where a sample could mislead."""
     view, box_px = plan.view_of(slide)
+    if tissue.is_grey:
+        raise InputError(f"{slide.path} is grey, so DAB cannot be told apart. Give a colour image.")
     notes, sampling = [], plan.sampling
     windows = sample_boxes(tissue, view, box_px, sampling, plan.seed)
     labels = np.zeros(tissue.stained.shape, np.uint8)
@@ -169,9 +171,12 @@ def _measure(
         return [], 0
     strips = map_on_threads(measure_strip, in_strips(windows), "Scoring boxes", progress)
     boxes = [box for strip in strips for box in strip]
-    # A sliver at the tissue's edge would count for as much in the score as a full box.
+    # A sliver at the tissue's edge would count for as much in the score as a full box, so it is
+    # kept only if it holds the only DAB.
     least_px = _LEAST_TISSUE_SHARE * max(box.tissue_px for box in boxes)
     kept = [box for box in boxes if box.tissue_px > least_px]
+    if all(box.ai_score is None for box in kept):
+        kept = [box for box in boxes if box.tissue_px > least_px or box.ai_score is not None]
     return kept, len(boxes) - len(kept)
 
 

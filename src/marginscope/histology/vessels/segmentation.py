@@ -51,7 +51,7 @@ def segment(
 ) -> Segmentation:
     """The result is the same whatever ``window_px``."""
     route = examples.route if settings.route == "auto" else settings.route
-    if route == "colour" and not np.ptp(tissue.overview[::4, ::4], axis=2).any():
+    if route == "colour" and tissue.is_grey:
         raise InputError(
             f"{slide.path} is grey, so the colour route cannot be used. Give --route grey, or "
             "examples that were drawn on a grey image."

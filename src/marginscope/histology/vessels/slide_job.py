@@ -105,7 +105,9 @@ def _summary(
     elif layout is None:
         notes.append("There are not two main vessels. Mark them with --input and --output.")
     if tissue.area is None and areas_um2.sum() > _MOST_PLAUSIBLE_SHARE * analysed_um2:
-        notes.append("Little tissue shows beside the vessels. For densities, give --regions.")
+        notes.append(
+            "Little else shows as tissue. Check the overlay; for densities give --regions."
+        )
         analysed_um2 = math.nan
     row = {
         "count": count,
