@@ -1,7 +1,9 @@
 """Open the console's window, and run it until it is closed."""
 
+import ctypes
 import gc
 import os
+import platform
 import signal
 import sys
 from collections.abc import Iterator
@@ -17,14 +19,15 @@ if TYPE_CHECKING:
     from marginscope.hardware.rig import Rig
     from marginscope.scan.plan import FaceRequest
 
+_M_ARENA_MAX = -8
 _ENDING = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 
 
 def run_console(
-    rig: "Rig | None",
+    rig: Rig | None,
     case_path: Path | None,
     *,
-    start: "FaceRequest | None" = None,
+    start: FaceRequest | None = None,
     case_id: str | None = None,
     slide: Path | None = None,
     pixel_size_um: float | None = None,
@@ -34,6 +37,7 @@ def run_console(
     ``start`` is scanned as soon as the rig is loaded. ``slide`` is shown in place of the case.
     """
     require_window()
+    share_one_heap()
     from marginscope.console.controller import Console
 
     console = Console(rig, case_path, case_id)
@@ -52,8 +56,14 @@ def run_console(
     return console.book.path
 
 
+def share_one_heap() -> None:
+    """glibc keeps what each thread frees for that thread alone: 400 MB more after a large face."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 @contextmanager
-def showing(console: "Console") -> Iterator["ConsoleWindow"]:
+def showing(console: Console) -> Iterator[ConsoleWindow]:
     """A window on ``console``, in a process that is set up to keep it responsive."""
     # Otherwise qtpy and pyqtgraph may each choose another binding, if several are installed.
     os.environ["QT_API"] = "pyside6"

@@ -17,7 +17,7 @@ Key = tuple[int, int, int]
 """A block's level, row and column. Pixels at level n are 2**n times the picture's own."""
 
 _BLOCK_PX = 384
-_MOST_BLOCKS = 200
+_MOST_BLOCKS = 80
 _COARSEST_LEVEL = 12
 
 

@@ -13,7 +13,7 @@ Channel = Literal["section", "widefield"]
 Load = Callable[[str, Channel], Image | None]
 """Reads a tile's file; None if it is damaged."""
 
-_BUDGETS_MB = {1: 100, 2: 60, 4: 60, 8: 200}
+_BUDGETS_MB = {1: 48, 2: 30, 4: 20, 8: 110}
 _COARSEST = max(_BUDGETS_MB)
 # Each rise of the white level redraws the whole view, so it rises in steps.
 _WHITE_STEP = 1.25

@@ -31,7 +31,7 @@ _MOST_NUMBERED = 30
 class _Mouse(pg.ViewBox):
     """Keeps pyqtgraph's panning, and hands all else to the viewer."""
 
-    def __init__(self, viewer: "Viewer") -> None:
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
         self._viewer = viewer
         self.disableAutoRange()
