@@ -24,7 +24,7 @@ class Objects:
     areas_px: np.ndarray
     """Of each object, whether or not all its runs are kept."""
 
-    def only(self, wanted: np.ndarray) -> "Objects":
+    def only(self, wanted: np.ndarray) -> Objects:
         kept = wanted[self.owners]
         owners = (np.cumsum(wanted, dtype=np.int32) - 1)[self.owners[kept]]
         return Objects(
@@ -136,7 +136,7 @@ def _runs(
 
 
 @kernel()
-def _root(parents: np.ndarray, node: int) -> int:
+def _root(parents: np.ndarray, node: int | np.integer) -> int | np.integer:
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]

@@ -95,6 +95,7 @@ def _summary(
 ) -> dict[str, Any]:
     areas_um2 = found.vessels.areas_px * pixel_um**2
     count, dark_um2 = len(areas_um2), found.threshold_areas_px * pixel_um**2
+    analysed_um2: float
     if tissue.area is None:
         analysed_um2 = np.count_nonzero(tissue.selected) * (tissue.downsample * pixel_um) ** 2
     else:

@@ -37,11 +37,11 @@ class Windows:
     inside: np.ndarray
     """The share of the window that lies within the image."""
 
-    def __getitem__(self, which: np.ndarray | slice) -> "Windows":
+    def __getitem__(self, which: np.ndarray | slice) -> Windows:
         return Windows(*(getattr(self, field.name)[which] for field in fields(self)))
 
     @staticmethod
-    def joined(parts: Sequence["Windows"]) -> "Windows":
+    def joined(parts: Sequence[Windows]) -> Windows:
         return Windows(
             *(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Windows))
         )
