@@ -35,7 +35,7 @@ def _expose(
     wave=np.cos,
 ):
     """uint16 with shot noise over a dark level of 100; exact floats if ``seed`` is None."""
-    phase = _stripe_phase(specimen.shape, period_px, angle_deg)
+    phase = _stripe_phase(specimen.shape[-2:], period_px, angle_deg)
     lit = [1 + modulation * wave(phase + step) for step in np.radians(phases_deg)]
     frames = counts * specimen * np.array(lit) + haze
     if gains is not None:

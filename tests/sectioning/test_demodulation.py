@@ -174,3 +174,14 @@ def test_real_frames_are_no_worse_than_plain(data, folder, chosen, period_px, an
     wave = np.sin(np.radians([angle_deg, angle_deg + 90])) / period_px
     plain = demodulate(frames, method="plain").section
     assert ripple_at_peak(result.section, wave) < most * ripple_at_peak(plain, wave)
+
+
+def test_memory_is_used_again_only_when_no_view_of_it_is_left(bench):
+    first, second = (bench.expose(bench.nuclei(seed=seed)) for seed in (0, 1))
+    corner = demodulate(first).widefield[10:50].T[::2]
+    kept = corner.copy()
+    results = [demodulate(second) for _ in range(5)]
+    np.testing.assert_array_equal(corner, kept)
+    assert len({result.section.ctypes.data for result in results}) == 5
+    address = results.pop().section.ctypes.data
+    assert demodulate(first).section.ctypes.data == address

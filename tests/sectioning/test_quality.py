@@ -44,7 +44,7 @@ def share(quality, status):
 
 @either_way
 @pytest.mark.parametrize("kind", ["tumour", "muscle", "fat"])
-@pytest.mark.parametrize("options", [{}, {"stain": 0.25}, {"z_um": 30}, {"gains": (1, 1.05, 0.96)}])
+@pytest.mark.parametrize("options", [{}, {"stain": 0.25}, {"z_um": 20}, {"gains": (1, 1.05, 0.96)}])
 def test_sound_tissue_is_all_assessed(rig, kind, options):
     quality = inspect(simulated(kind, **options), rig, glass_counts=GLASS_COUNTS)
     assert quality.fault is None

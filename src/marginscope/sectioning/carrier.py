@@ -77,6 +77,8 @@ def find_carrier(frames: NDArray, mixing: Mixing, dark_counts: float) -> Carrier
     sharpness = power / (around + 1e-6 * power.max() + 1e-30)
     row, column = np.unravel_index(np.argmax(power * (sharpness > _SHARP)), power.shape)
     if sharpness[row, column] <= _SHARP:
+        row, column = np.unravel_index(np.argmax(power * (sharpness > _SHARP / 3)), power.shape)
+    if sharpness[row, column] * _gain_between_bins(weighted, row, column) <= _SHARP:
         # A lone speck has a broad peak, which counts if it has no twin at the opposite frequency.
         row, column = np.unravel_index(power.argmax(), power.shape)
         if around[row, column] <= 20 * around[-row, -column]:
@@ -89,6 +91,16 @@ def find_carrier(frames: NDArray, mixing: Mixing, dark_counts: float) -> Carrier
     steps_error = math.sqrt(max(around[-row, -column], 0)) / abs(peak)
     leaks = np.array([flicker - steps * flicker.conjugate(), 0, steps])
     return Carrier(wave, leaks, np.array([flicker_error, flicker_error, steps_error]))
+
+
+def _gain_between_bins(image: NDArray, row: np.intp, column: np.intp) -> float:
+    """The highest power within half a bin, over the bin's own. A tone there loses up to 5/6."""
+    down, along = (
+        np.exp(-1j * math.tau / side * np.outer(at + np.arange(-2, 3) / 4, np.arange(side)))
+        for at, side in zip((row, column), image.shape, strict=True)
+    )
+    power = np.abs(down @ (image @ along.T.astype(np.complex64))) ** 2
+    return float(power.max() / (power[2, 2] + 1e-300))
 
 
 def _flicker(phasor: NDArray, light: NDArray) -> tuple[complex, float]:

@@ -17,6 +17,7 @@ _CELL_UM = 24.0
 _STEP_UM = 3.0
 _ROWS_A_CELL = 4
 LAGS = (1, 2, 4)
+_DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,16 @@ class Grid:
         """The odd number of cells nearest to a length."""
         return min(2 * int(length_um / (2 * self.cell_px * self.pixel_size_um)) + 1, 31)
 
-    def rows(self, a_cell: int = _ROWS_A_CELL) -> NDArray[np.int64]:
+    @cached_property
+    def rows(self) -> NDArray[np.int64]:
         """For each row of cells, the rows of pixels that stand for it."""
         tops = np.arange(0, self.shape[0], self.cell_px)[:, None]
         heights = np.minimum(self.shape[0] - tops, self.cell_px)
-        return tops + (2 * np.arange(a_cell) + 1) * heights // (2 * a_cell)
+        return tops + (2 * np.arange(_ROWS_A_CELL) + 1) * heights // (2 * _ROWS_A_CELL)
+
+    @property
+    def row_spacing_px(self) -> float:
+        return self.cell_px / _ROWS_A_CELL
 
     @property
     def samples(self) -> int:
@@ -62,6 +68,7 @@ class Detail:
     """``bands`` is the power of the binned image's Laplacian at each of ``LAGS``, noise included.
 
     ``band_noise`` is what noise adds to each band, and ``variance`` the noise of one pixel.
+    ``binned`` is the binned image, mirrored beyond the cells by the longest lag.
     """
 
     level: Map
@@ -70,6 +77,7 @@ class Detail:
     variance: Map
     bands: Map
     band_noise: Map
+    binned: NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,15 +86,23 @@ class Modulation:
 
     ``stray`` is the power of the phasor's departure from the stripes, and ``lopsided`` the mean
     product of that departure with the one from the opposite stripes: zero for sound frames.
+    ``off_phase`` is the part of ``stray`` that changes the phase and not the amplitude. ``mean`` is
+    the phasor's own mean, which the stripes cancel.
     """
 
     steady: NDArray[np.complex128]
     stray: Map
     lopsided: NDArray[np.complex128]
+    off_phase: Map
+    mean: NDArray[np.complex128]
+
+    @cached_property
+    def power(self) -> Map:
+        return np.abs(self.steady)
 
 
 def cell_levels(image: NDArray, grid: Grid) -> Map:
-    return _levels(read_only(image), grid.rows(), grid.cell_px)
+    return _levels(read_only(image), grid.rows, grid.cell_px)
 
 
 def measure_detail(image: NDArray[np.float32], grid: Grid) -> Detail:
@@ -102,20 +118,27 @@ def measure_detail(image: NDArray[np.float32], grid: Grid) -> Detail:
         binned, reach, reach + below, reach, reach + right, cv2.BORDER_REFLECT_101
     )
     sums = _bands(padded, side, *grid.cells)
-    variance = _roughness(read_only(image), grid.rows(), grid.cell_px)
+    variance = _roughness(read_only(image), grid.rows, grid.cell_px)
     # A five-point Laplacian multiplies white noise's variance by 20.
-    return Detail(sums[0], sums[1], sums[2], variance, sums[3:], variance * (20 / step**2))
+    return Detail(sums[0], sums[1], sums[2], variance, sums[3:], variance * (20 / step**2), padded)
+
+
+def measure_directions(detail: Detail, grid: Grid) -> Map:
+    """The second difference's power at lags 1 and 2, along both axes and then both diagonals."""
+    return _directions(detail.binned, grid.cell_px // grid.step_px, *grid.cells)
 
 
 def measure_modulation(frames: NDArray, mixing: Mixing, advance: float, grid: Grid) -> Modulation:
     """``advance`` is the stripes' phase advance, in radians, from one column to the next."""
-    sums = _products(frames, mixing.table(), 2 * advance, grid.rows(), grid.cell_px)
-    return Modulation(sums[0] + 1j * sums[1], sums[2], sums[3] + 1j * sums[4])
+    sums = _products(frames, mixing.table(), 2 * advance, grid.rows, grid.cell_px)
+    return Modulation(
+        sums[0] + 1j * sums[1], sums[2], sums[3] + 1j * sums[4], sums[5], sums[6] + 1j * sums[7]
+    )
 
 
 def saturated_share(frames: NDArray, level: float, grid: Grid) -> Map:
     """The share of each cell's pixels at which any frame reaches ``level``."""
-    return _reaching(frames, np.float32(level), grid.rows(), grid.cell_px)
+    return _reaching(frames, np.float32(level), grid.rows, grid.cell_px)
 
 
 @kernel(fastmath=True)
@@ -216,14 +239,35 @@ def _bands(padded: NDArray, side: int, cell_rows: int, cell_columns: int) -> NDA
 
 
 @kernel(fastmath=True)
+def _directions(padded: NDArray, side: int, cell_rows: int, cell_columns: int) -> NDArray:
+    reach, width = LAGS[-1], side * cell_columns
+    out = np.empty((2, len(_DIRECTIONS), cell_rows, cell_columns))
+    power = np.zeros(width, np.float32)
+    for band in range(cell_rows):
+        top = reach + band * side
+        for lag in range(1, 3):
+            for index in range(len(_DIRECTIONS)):
+                down, right = lag * _DIRECTIONS[index][0], lag * _DIRECTIONS[index][1]
+                for row in range(top, top + side, 2):
+                    here = padded[row, reach:]
+                    before = padded[row - down, reach - right :]
+                    after = padded[row + down, reach + right :]
+                    for x in range(width):
+                        bend = before[x] + after[x] - here[x] - here[x]
+                        power[x] += bend * bend
+                _gather_cells(power, side, (side + 1) // 2, out[lag - 1, index, band])
+    return out
+
+
+@kernel(fastmath=True)
 def _products(
     frames: NDArray, table: NDArray, advance: float, rows: NDArray, cell_px: int
 ) -> NDArray:
     count, _, width = frames.shape
-    out = np.zeros((5, len(rows), -(-width // cell_px)))
+    out = np.zeros((8, len(rows), -(-width // cell_px)))
     if width < 3:
         return out
-    sums = np.zeros((5, width), np.float32)
+    sums = np.zeros((8, width), np.float32)
     re, im = np.empty(width, np.float32), np.empty(width, np.float32)
     stray_re, stray_im = np.empty(width - 2, np.float32), np.empty(width - 2, np.float32)
     cos, sin = np.float32(np.cos(advance)), np.float32(np.sin(advance))
@@ -238,6 +282,8 @@ def _products(
                     frame, weight = frames[index, row], table[index, part]
                     for x in range(width):
                         values[x] += weight * (np.float32(frame[x]) - np.float32(first[x]))
+                for x in range(width):
+                    sums[6 + part, x] += values[x]
             for x in range(width - 2):
                 stray_re[x] = re[x + 2] - cos * re[x] + sin * im[x]
                 stray_im[x] = im[x + 2] - cos * im[x] - sin * re[x]
@@ -251,7 +297,11 @@ def _products(
                 mirror_im = stray_im[x] + (sin + sin) * re[x]
                 sums[3, x] += stray_re[x] * mirror_re - stray_im[x] * mirror_im
                 sums[4, x] += stray_re[x] * mirror_im + stray_im[x] * mirror_re
-        for index in range(5):
+            for x in range(width - 2):
+                power = re[x] ** 2 + im[x] ** 2 + re[x + 2] ** 2 + im[x + 2] ** 2
+                turn = stray_im[x] * re[x + 2] - stray_re[x] * im[x + 2]
+                sums[5, x] += (turn + turn) * (turn / (power + np.float32(1e-30)))
+        for index in range(len(sums)):
             sums[index, -2] = sums[index, -1] = sums[index, -3]
             _gather_cells(sums[index], cell_px, rows.shape[1], out[index, band])
     return out

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginscope.sectioning.carrier import brightest_crop, find_carrier
+from marginscope.sectioning.cells import Grid, cell_levels, measure_modulation
 from marginscope.sectioning.linefit import LineFit, fit_lines
 from marginscope.sectioning.lines import Lines, cross_stripes, lines_at, sample_lines
 from marginscope.sectioning.lockin import cross_checked
@@ -15,6 +16,7 @@ from marginscope.sectioning.mixing import Mixing, mixing_for
 from marginscope.sectioning.noise import Noise, is_white, line_noise, sensor_noise
 from marginscope.sectioning.patterns import Pattern, even_phases
 from marginscope.sectioning.sensor import Sensor
+from marginscope.sectioning.stepping import lopsidedness
 
 # A correction is applied when it is this many times its own uncertainty.
 _SIGNIFICANCE = 2.8
@@ -25,6 +27,7 @@ _MOST_MISFIT = 0.22
 # A correction that multiplies the noise's variance by more than this has fitted a broken tile.
 _MOST_NOISE = 12
 _MOST_LINES = 320
+_SPARSE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +79,7 @@ def find_correction(
     found = _from_spectrum(task, noise)
     if found is None and crossed and fit.misfit < math.inf:
         # The stripes are there, but nothing measured on them can be believed.
-        unfitted = replace(fit, stripes=(0.0, 0.0), errors=(0.0, 0.0), misfit=0.0)
-        found = _from_lines(replace(task, thorough=False), lines, unfitted, noise)
+        found = _described(task, lines, fit, task.start, task.phases, noise)
     is_sure = known is not None or is_white(lines.phasor)
     return replace(found or Correction(task.start, noise), noise_is_sure=is_sure)
 
@@ -95,12 +97,34 @@ def _from_lines(task: _Task, lines: Lines, fit: LineFit, noise: Noise) -> Correc
     if 0 < abs(ripple) < _MOST_STEP_LEAK:
         weights, offset = mixing.weights, mixing.offset
         mixing = Mixing(weights - ripple * weights.conj(), offset - ripple * offset.conjugate())
+    found = _described(task, lines, fit, mixing, phases, noise)
+    # Where a few nuclei carry the lines, each line's own phase can hide a wrong fit.
+    if mixing is not task.start and fit.filled < _SPARSE and _does_harm(task, found):
+        return _described(task, lines, fit, task.start, task.phases, noise)
+    return found
+
+
+def _described(
+    task: _Task, lines: Lines, fit: LineFit, mixing: Mixing, phases: tuple[float, ...], noise: Noise
+) -> Correction:
     wave, origin_rad = _wave_of(task.frames, lines, fit, mixing)
     amplitude = fit.carriers[:, 2]
     light = float((lines.mean.sum(axis=1) - task.dark * lines.length_px) @ (amplitude > 0))
     modulation = float(amplitude.sum()) / light if light > 0 else None
     pattern = Pattern(wave, tuple(phase + origin_rad for phase in phases), modulation)
     return Correction(mixing, noise, pattern, origin_rad, abs(fit.leaks[2]) < _MOST_STEP_LEAK)
+
+
+def _does_harm(task: _Task, found: Correction) -> bool:
+    """Whether the whole tile's phasor is more lopsided for the correction."""
+    advance = math.tau * found.pattern.wave_rc_per_px[1] if found.pattern else 0.0
+    grid = Grid(task.frames.shape[1:], 1.5)
+    variance = found.noise.variance(cell_levels(task.frames[0], grid))
+    after, before = (
+        lopsidedness(measure_modulation(task.frames, m, advance, grid), variance, m.weights)
+        for m in (found.mixing, task.start)
+    )
+    return after > before + 0.03
 
 
 def _from_spectrum(task: _Task, noise: Noise) -> Correction | None:

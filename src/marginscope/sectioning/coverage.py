@@ -62,8 +62,10 @@ def modulated(
 ) -> Mask:
     """Cells that take the stripes. ``variance`` is that of the phasor's real part."""
     steady = modulation.steady
-    power, chance = np.abs(steady), 2 * variance / np.sqrt(grid.samples)
-    wider = np.hypot(pooled(steady.real, 3), pooled(steady.imag, 3))
+    # A fitted noise can fall short in bright cells. Without stripes, what strays is all noise.
+    variance = np.clip(modulation.stray / 4, variance, 3 * variance)
+    power, chance = modulation.power, 2 * variance / np.sqrt(grid.samples)
+    wider = np.sqrt(pooled(steady.real, 3) ** 2 + pooled(steady.imag, 3) ** 2)
     shown = (power > 3.5 * chance) | (np.minimum(wider, power) > 1.3 * chance)
     if not shown.any():
         return shown
@@ -84,6 +86,8 @@ def cover_frames(shown: Mask, light: Light, grid: Grid) -> Coverage:
         return Coverage(~empty, empty)
     empty |= ~shown.any()
     glass = empty & (light.level <= _glass_limit(~empty, empty, light, grid))
+    if glass.any() and _may_be_fat(glass, ~empty, light, grid):
+        glass = np.zeros_like(glass)
     glow = grid.span(2 * _GLOW_UM)
     glass |= empty & grown(glass, glow) & grown(shown, glow) & _dimmer(~empty, light, grid, 0.6)
     # What is left of an empty patch between glass and tissue is the tissue's own rim.
@@ -92,14 +96,34 @@ def cover_frames(shown: Mask, light: Light, grid: Grid) -> Coverage:
     return Coverage(~empty | rim | _chance_gaps(doubt, shown, ~empty, light, grid), glass)
 
 
+def _may_be_fat(glass: Mask, tissue: Mask, light: Light, grid: Grid) -> bool:
+    """Whether what only an unknown dark level lets pass for glass has the clouds of tissue."""
+    if light.glass_counts is not None or light.zero_is_known:
+        return False
+    surely_glass = brightest_glass(quantile(light.level[tissue], 0.5), light.zero, True)
+    if quantile(light.level[glass], 0.1) <= surely_glass:
+        return False
+    clear = glass & ~grown(tissue, grid.span(2 * _GLOW_UM))
+    return bool(clear.any()) and _is_cloudy(light.level, clear)
+
+
+def _is_cloudy(level: Map, where: Mask) -> bool:
+    """Whether the light varies over 0.1 mm or so, as tissue's does however far out of focus."""
+    near, far = (pooled_over(level, where, span)[where] for span in (3, 9))
+    grain = quantile(np.abs(level[where] - near), 0.3)
+    return quantile(np.abs(near - far), 0.3) > max(0.003 * quantile(far, 0.5), 0.5 * grain)
+
+
 def _chance_gaps(doubt: Mask, shown: Mask, tissue: Mask, light: Light, grid: Grid) -> Mask:
     """Where only scattered nuclei take the stripes, wider gaps between them are to be expected."""
     share = shown.sum() / max(tissue.sum(), 1)
     if not (doubt.any() and 0 < share < 0.4):
         return np.zeros_like(doubt)
     span = grid.span(_DROPLET_UM / share**0.5 * 1.3)
-    between = quantile(light.level[tissue], 0.75)
-    wide = joined_to(doubt, wide_parts(doubt, span) | (light.level > 1.1 * between))
+    lit = light.level - light.zero
+    least, most = (quantile(lit[tissue], share) for share in (0.25, 0.75))
+    unlike = (lit > 1.1 * most + 0.1 * light.zero) | (lit < least - 0.3 * abs(least) - 0.01 * most)
+    wide = joined_to(doubt, wide_parts(doubt, span) | unlike)
     return doubt & ~wide & grown(shown, span)
 
 
@@ -132,10 +156,16 @@ def brightest_glass(tissue_counts: float, zero: float, zero_is_known: bool) -> f
     return zero + (0.18 if zero_is_known else 0.45) * (tissue_counts - zero)
 
 
+def is_mostly_glass(light: Light) -> bool:
+    """Whether something is brighter than the face's glass, but in under a tenth of the tile."""
+    return light.glass_counts is not None and 0 < np.mean(light.level > light.glass_counts) < 0.1
+
+
 def is_blank(light: Light, noise_counts: float) -> bool:
     """Whether the tile's light is as even as that of an empty slide."""
     mottling = np.abs(light.level - pooled(light.level, 3))
-    return quantile(mottling, 0.9) <= max(noise_counts / 2, 0.005 * quantile(light.level, 0.5))
+    is_smooth = quantile(mottling, 0.9) <= max(noise_counts / 2, 0.005 * quantile(light.level, 0.5))
+    return is_smooth and not _is_cloudy(light.level, np.ones(light.level.shape, np.bool_))
 
 
 def own_glass_limit(level: NDArray, tissue_counts: float, zero: float) -> float:

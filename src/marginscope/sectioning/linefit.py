@@ -41,6 +41,8 @@ class LineFit:
     misfit: float
     carriers: NDArray[np.float64]
     across: NDArray[np.float32]
+    filled: float = 1.0
+    """The square of the mean amplitude over its mean square: small for scattered nuclei."""
 
     @property
     def frequency(self) -> float:
@@ -76,7 +78,8 @@ def fit_lines(
         # A step leaves an error of about its own square.
         if moved < 0.08 and moved**2 < max(math.hypot(*errors), 1e-6) / 2:
             break
-    return LineFit(leaks, stripes, errors, misfit / along, carriers, across)
+    filled = float(carriers[:, 2] @ carriers[:, 2]) / (along * lines.length_px)
+    return LineFit(leaks, stripes, errors, misfit / along, carriers, across, filled)
 
 
 def _solve(

@@ -1,6 +1,5 @@
 """The weighted sum of frames whose magnitude is the section."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from marginscope.errors import InputError
 from marginscope.kernels import kernel
+from marginscope.sectioning.blocks import empty_floats
 from marginscope.sectioning.frames import LARGEST_VALUE, NOT_FINITE
 from marginscope.sectioning.noise import Noise
 
@@ -51,49 +51,51 @@ def mixing_for(phases_rad: Sequence[float]) -> Mixing:
 
 def mix(frames: NDArray, mixing: Mixing, noise: Noise) -> tuple[NDArray, NDArray]:
     """The phasor's magnitude, less the bias that ``noise`` gives it, and the frames' mean."""
-    # The allocator keeps one block for the next tile, where it would hand two back to the system;
-    # faulting them in again takes longer than the arithmetic.
-    section, widefield = np.empty((2, *frames.shape[1:]), np.float32)
+    section, widefield = empty_floats((2, *frames.shape[1:]))
     floor = np.array([noise.slope, noise.intercept, noise.least]) * (2 * mixing.noise_gain)
-    _mix(frames, mixing.table(), floor.astype(np.float32), section, widefield)
-    if frames.dtype.kind == "f" and not _largest_power(section, widefield) < LARGEST_VALUE**2:
+    is_float = frames.dtype.kind == "f"
+    if not _mix(frames, mixing.table(), floor.astype(np.float32), is_float, section, widefield):
         raise InputError(NOT_FINITE)
     return section, widefield
 
 
 @kernel(fastmath=_FAST)
-def _largest_power(section: NDArray, widefield: NDArray) -> float:
-    """The greatest mean square of any row, or NaN if there is one."""
-    largest = 0.0
-    for row in range(len(section)):
-        power = np.float32(0)
-        for x in range(section.shape[1]):
-            power += section[row, x] ** 2 + widefield[row, x] ** 2
-        if math.isnan(power):
-            return math.nan
-        largest = max(largest, float(power) / section.shape[1])
-    return largest
+def _is_finite(section: NDArray, widefield: NDArray) -> bool:
+    power = np.float32(0)
+    for x in range(len(section)):
+        power += section[x] * section[x] + widefield[x] * widefield[x]
+    return bool(power < len(section) * LARGEST_VALUE**2)
 
 
 @kernel(fastmath=_FAST)
 def _mix(
-    frames: NDArray, table: NDArray, floor: NDArray, section: NDArray, widefield: NDArray
-) -> None:
+    frames: NDArray,
+    table: NDArray,
+    floor: NDArray,
+    check: bool,
+    section: NDArray,
+    widefield: NDArray,
+) -> bool:
+    """False if ``check`` finds a value that is not finite. Rows are checked while in the cache."""
     height, width = section.shape
     parts = np.empty((2, width), np.float32)
     if floor[2] == 0:
         for row in range(height):
             _mix_row(frames, row, table, parts, section[row], widefield[row], True)
-        return
+            if check and not _is_finite(section[row], widefield[row]):
+                return False
+        return True
     # The last five rows of power stay in the cache. The first and last rows stand in beyond.
     power, columns = np.empty((5, width), np.float32), np.empty(width + 4, np.float32)
     for row in range(-2, height + 2):
         source = min(max(row, 0), height - 1)
         _mix_row(frames, source, table, parts, power[row % 5], widefield[source], False)
         if row >= 2:
-            _unbias(
-                power, power[(row - 2) % 5], columns, widefield[row - 2], floor, section[row - 2]
-            )
+            done = row - 2
+            _unbias(power, power[done % 5], columns, widefield[done], floor, section[done])
+            if check and not _is_finite(section[done], widefield[done]):
+                return False
+    return True
 
 
 @kernel(fastmath=_FAST)

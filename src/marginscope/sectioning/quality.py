@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from marginscope.errors import InputError
-from marginscope.sectioning import clarity, coverage, stepping
+from marginscope.sectioning import clarity, coverage, shadows, sharpness, stepping
 from marginscope.sectioning.cells import (
     Detail,
     Grid,
     Map,
+    Modulation,
     cell_levels,
     measure_detail,
     measure_modulation,
@@ -145,26 +146,47 @@ def _inspect_frames(tile: _Tile) -> NDArray[np.uint8]:
     noise_counts = tile.figures["noise_counts"] = math.sqrt(variance.mean())
     if stepping.has_dark_frame(tile.frames, light.zero, noise_counts):
         return np.full(grid.cells, Status.DARK, np.uint8)
-    if seen is None or not stepping.can_section(seen, tile.pattern, grid.shape):
-        return _without_pattern(tile, noise_counts)
+    searched = seen is not None and stepping.can_section(seen, tile.pattern, grid.shape)
+    if not searched:
+        # A sliver of tissue on glass can escape the search, but calibration says what to look for.
+        seen = tile.pattern if coverage.is_mostly_glass(light) else None
+    if seen is None:
+        return _without_pattern(tile)
 
     modulation = measure_modulation(tile.frames, mixing, math.tau * seen.wave_rc_per_px[1], grid)
+    if not (searched or stepping.follows(modulation, light.level - light.zero, seen)):
+        return _without_pattern(tile)
     lopsided = stepping.lopsidedness(modulation, variance, mixing.weights)
-    depth = math.sqrt(np.abs(modulation.steady).sum() / np.square(light.level - light.zero).sum())
+    depth = math.sqrt(modulation.power.sum() / np.square(light.level - light.zero).sum())
     tile.figures.update(period_px=seen.period_px, modulation=depth, frame_mismatch=lopsided)
     if stepping.is_lopsided(lopsided) or stepping.steps_differ(seen, tile.pattern):
         # Flicker on a frozen pattern looks like a repeated phase, but is far weaker.
         return _all_but_glass(tile, Status.UNPATTERNED if depth < 0.01 else Status.PHASE_ERROR)
+    return _inspect_striped(tile, seen, modulation, variance * mixing.noise_gain)
 
-    variance = variance * mixing.noise_gain
-    detail = measure_detail(section.section, grid)
+
+def _inspect_striped(
+    tile: _Tile, seen: Pattern, modulation: Modulation, variance: Map
+) -> NDArray[np.uint8]:
+    """``variance`` is that of the phasor's real part."""
+    grid, light = tile.grid, tile.light
+    detail = measure_detail(tile.section.section, grid)
     texture = coverage.textured(detail, variance, grid)
     least_depth = max(0.004, 0.035 * ((tile.pattern and tile.pattern.modulation) or 0))
     shown = coverage.modulated(modulation, variance, light, texture, least_depth, grid)
     if not shown.any():
-        return _without_pattern(tile, noise_counts)
+        return _without_pattern(tile)
     cover = coverage.cover_frames(shown, light, grid)
-    return _judge(tile, cover, detail, detail.peak, variance, Status.NO_CONTACT)
+    moved = np.zeros_like(shown)
+    if sharpness.shows_movement(seen.period_px, tile.pattern is not None, grid):
+        moved = sharpness.may_have_moved(modulation, variance, cover.tissue, grid)
+    doubt = Status.NO_CONTACT
+    if shadows.blocked(cover, detail, light.level):
+        cover, doubt = Coverage(cover.tissue, np.zeros_like(cover.glass)), Status.DARK
+    cells = _judge(tile, cover, detail, detail.peak, variance, doubt, moved)
+    uneven = shadows.unevenly_lit(modulation, variance, seen, grid)
+    cells[uneven & (cells == Status.ASSESSED)] = Status.DARK
+    return cells
 
 
 def _inspect_section(tile: _Tile) -> NDArray[np.uint8]:
@@ -181,22 +203,29 @@ def _inspect_section(tile: _Tile) -> NDArray[np.uint8]:
 
 
 def _judge(
-    tile: _Tile, cover: Coverage, detail: Detail, peak: Map, variance: Map, doubt: Status
+    tile: _Tile,
+    cover: Coverage,
+    detail: Detail,
+    peak: Map,
+    variance: Map,
+    doubt: Status,
+    moved: Mask | None = None,
 ) -> NDArray[np.uint8]:
     grid, light, tissue = tile.grid, tile.light, cover.tissue
     cells = np.where(cover.glass, np.uint8(Status.GLASS), np.uint8(doubt))
     if tissue.any():
         ratio = clarity.signal_to_noise(peak, variance, grid)
-        spot_um = _spot_sizes(tile, detail, tissue, ratio < clarity.CLEAR_SIGNAL_TO_NOISE)
         cells[tissue] = Status.ASSESSED
         cells[tissue & clarity.too_faint(ratio)] = Status.WEAK_STAIN
-        cells[clarity.blurred(spot_um, detail, tissue, tile.pattern is not None, grid)] = (
-            Status.BLURRED
-        )
+        noisy = tissue & (ratio < clarity.CLEAR_SIGNAL_TO_NOISE)
+        sharp = _sharpness(tile, detail, tissue, noisy, moved)
+        cells[shadows.too_dim(sharp, peak, tissue, grid)] = Status.WEAK_STAIN
+        cells[sharpness.blurred(sharp, tissue, tile.pattern is not None, grid)] = Status.BLURRED
+        cells[sharpness.washed_out(sharp, light.level - light.zero, tissue, grid)] = Status.BLURRED
         tissue_counts = quantile(light.level[tissue], 0.5)
         tile.figures.update(
             tissue_counts=tissue_counts,
-            spot_size_um=quantile(spot_um[tissue], 0.5),
+            spot_size_um=quantile(sharp.spot_um[tissue], 0.5),
             signal_to_noise=min(quantile(ratio[tissue], 0.5), 1e6),
         )
         if cover.glass.any():
@@ -207,19 +236,23 @@ def _judge(
     return _mark_saturated(tile, cells)
 
 
-def _spot_sizes(tile: _Tile, detail: Detail, tissue: Mask, noisy: Mask) -> Map:
-    spot_um = clarity.spot_size_um(detail, 0.04 * detail.level, tissue, tile.grid)
-    if len(tile.frames) == 1 or not (noisy & tissue).any():
-        return spot_um
-    # Defocus fades the section into noise, but the widefield image still shows the blur. Uneven
-    # phases leave a ripple in it, which the larger trace ignores.
-    widefield = measure_detail(tile.section.widefield, tile.grid)
-    by_widefield = clarity.spot_size_um(widefield, 0.3 * detail.level, tissue, tile.grid)
-    return np.where(noisy & (by_widefield > 0), by_widefield, spot_um)
+def _sharpness(
+    tile: _Tile, detail: Detail, tissue: Mask, noisy: Mask, moved: Mask | None
+) -> sharpness.Sharpness:
+    grid = tile.grid
+    found = sharpness.measure_sharpness(detail, 0.04 * detail.level, tissue, grid)
+    if moved is not None and (noisy | moved).any():
+        # Defocus fades the section into noise and movement gives it false detail, but the widefield
+        # image still shows the blur. Uneven phases leave a ripple in it, which the trace ignores.
+        widefield = measure_detail(tile.section.widefield, grid)
+        trace = np.where(noisy, 0.3, 0.12) * detail.level
+        second = sharpness.measure_sharpness(widefield, trace, tissue, grid)
+        found = found.overruled(second, noisy | moved)
+    return found
 
 
-def _without_pattern(tile: _Tile, noise_counts: float) -> NDArray[np.uint8]:
-    brightest = float(tile.light.level.max())
+def _without_pattern(tile: _Tile) -> NDArray[np.uint8]:
+    brightest, noise_counts = float(tile.light.level.max()), tile.figures["noise_counts"]
     if coverage.is_blank(tile.light, noise_counts):
         tile.figures["empty_counts"] = brightest
     unlit = tile.sensor.dark_counts is not None and brightest - tile.light.zero <= 2 * noise_counts

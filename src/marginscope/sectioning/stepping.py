@@ -1,5 +1,6 @@
 """Did the stripes show, and did they step as they should? These faults spoil a whole tile."""
 
+import cmath
 import math
 
 import numpy as np
@@ -14,6 +15,7 @@ _DIMMEST_FRAME = 0.5
 _WAVE_TOLERANCE = 0.15
 _PHASE_TOLERANCE_RAD = math.radians(35)
 _MOST_LOPSIDED = 0.3
+_LEAST_SLIVER_DEPTH = 0.06
 
 
 def has_dark_frame(frames: NDArray, dark_counts: float, noise_counts: float) -> bool:
@@ -31,6 +33,19 @@ def can_section(seen: Pattern, expected: Pattern | None, shape: tuple[int, int])
         return min(error, mirrored) * expected.period_px < _WAVE_TOLERANCE
     cycles = max(abs(wave) * side for wave, side in zip(seen.wave_rc_per_px, shape, strict=True))
     return seen.period_px < 100 or (cycles > 4 and seen.period_px < 200)
+
+
+def follows(modulation: Modulation, light: NDArray, expected: Pattern) -> bool:
+    """Whether the cells, each with its ``light`` above the dark level, take these stripes.
+
+    Flicker on a frozen pattern gives a phasor too, but a weak one that does not advance.
+    """
+    weights = np.maximum(light, 0) ** 2
+    steady = complex(np.vdot(weights, modulation.steady))
+    advance = math.tau * expected.wave_rc_per_px[1]
+    astray = abs(math.remainder(cmath.phase(steady) - advance, math.tau))
+    is_deep = abs(steady) > _LEAST_SLIVER_DEPTH**2 * np.vdot(weights, weights)
+    return bool(is_deep and astray * expected.period_px < 0.3 * math.tau)
 
 
 def steps_differ(seen: Pattern, expected: Pattern | None) -> bool:
@@ -75,7 +90,7 @@ def lopsidedness(modulation: Modulation, variance: NDArray, weights: NDArray) ->
     excess = total - noise * abs(weights @ weights)
     detail = modulation.stray.sum() - noise * np.vdot(weights, weights).real
     # Departures that are slight beside the stripes themselves do no harm.
-    slight = 0.02 * np.abs(modulation.steady).sum()
+    slight = 0.02 * modulation.power.sum()
     return max(float(excess / (max(detail, excess, 0) + slight + 1e-300)), 0.0)
 
 
