@@ -187,7 +187,7 @@ def viewing(folder):
             unit = 1 if sys.platform == "darwin" else 1024
             peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
             print(
-                f"{columns * rows} tiles, reopened: a frame {median:.1f} ms (worst {worst:.1f} ms), "
+                f"{columns * rows} tiles, reopened: a frame {median:.1f} ms (worst {worst:.1f}), "
                 f"sharp at most {wait:.0f} ms after a move, longest stall {stall:.0f} ms; "
                 f"peak memory, with its scan and the simulator, {peak_gb:.2f} GB",
                 flush=True,

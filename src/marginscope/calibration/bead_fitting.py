@@ -25,7 +25,7 @@ class Patches:
     across_px: Array
     weights: Array
 
-    def take(self, rows: slice | NDArray[np.bool_]) -> "Patches":
+    def take(self, rows: slice | NDArray[np.bool_]) -> Patches:
         return Patches(
             self.values[rows], self.down_px[rows], self.across_px[rows], self.weights[rows]
         )

@@ -32,7 +32,7 @@ def beads_in_file(
 
 
 def beads_on_rig(
-    scope: "Microscope",
+    scope: Microscope,
     size_um: float,
     pixel_size_um: float | None = None,
     psf_fwhm_um: float | None = None,

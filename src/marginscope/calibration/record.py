@@ -119,7 +119,7 @@ class Calibration(Figures):
             "Resolution": f"{resolution_um:.2f} µm" if resolution_um else "not measured",
         }
 
-    def apply(self, scope: "Microscope") -> None:
+    def apply(self, scope: Microscope) -> None:
         """Refuses a microscope that is not the one measured."""
         now = scope.identity() | {"source": _source(scope.simulated)}
         then = self.identity | {"source": _source(self.simulated)}
@@ -154,7 +154,7 @@ def load_calibration(path: Path) -> Calibration:
     return validated(Calibration, data, path, "calibration record")
 
 
-def commission(scope: "Microscope") -> Calibration | None:
+def commission(scope: Microscope) -> Calibration | None:
     """Apply the rig's record to ``scope`` and return it. None if the rig has none."""
     path = record_in_force(scope.rig)
     if path is None:

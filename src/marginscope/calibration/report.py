@@ -22,7 +22,7 @@ _WIDE_IN = (10.5, 3.3)
 _CLOSE_UP_PX = 260
 
 
-def calibration_report(measured: "Measurements") -> Page:
+def calibration_report(measured: Measurements) -> Page:
     record = measured.record
     page = Page(
         f"Calibration of {record.rig_name}",
@@ -120,7 +120,7 @@ def _add_checks(page: Page, checks: Sequence[Check]) -> None:
     )
 
 
-def _add_geometry(page: Page, measured: "Measurements") -> None:
+def _add_geometry(page: Page, measured: Measurements) -> None:
     stage = measured.record.stage
     page.heading("Camera and stage")
     page.paragraph(

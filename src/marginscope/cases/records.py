@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -89,10 +89,7 @@ class FaceRecord(Record):
         return self.geometry is not None and not self.geometry["measured"] and not self.simulated
 
 
-R = TypeVar("R", bound=Record)
-
-
-def read_record(kind: type[R], path: Path) -> R:
+def read_record[R: Record](kind: type[R], path: Path) -> R:
     data = read_json(path, limit_mb=200)
     version = data.get("format_version") if isinstance(data, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:

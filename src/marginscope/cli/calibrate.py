@@ -124,7 +124,7 @@ def _outcome(passed: bool, simulated: bool) -> str:
     return ("passed" if passed else "FAILED") + " on simulated hardware" * simulated
 
 
-def _beads_text(beads: "BeadFigures") -> str:
+def _beads_text(beads: BeadFigures) -> str:
     label = f" of {beads.nominal_um:g} µm" if beads.nominal_um else ""
     by_mser = f"{beads.mser_diameter_um:.3g} µm" if beads.mser_diameter_um else "no region"
     size = (
@@ -137,7 +137,7 @@ def _beads_text(beads: "BeadFigures") -> str:
 
 def _emit_checks(
     figures: dict[str, Any],
-    checks: Sequence["Check"],
+    checks: Sequence[Check],
     lines: list[str],
     record: Path,
     report: Path,

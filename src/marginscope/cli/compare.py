@@ -57,7 +57,7 @@ def compare(
     emit(facts | {"simulated": study.simulated}, "\n".join(lines), as_json)
 
 
-def _text(name: str, result: "Comparison") -> str:
+def _text(name: str, result: Comparison) -> str:
     from marginscope.reports.page import cell_text
 
     test = f"{result.test} p = {result.p:.3g}. " if result.test else ""

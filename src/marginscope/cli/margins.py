@@ -60,7 +60,7 @@ def print_case(path: Path, as_json: bool, **more: Any) -> None:
     emit({**summary, **more}, "\n".join(lines), as_json)
 
 
-def scan_in_terminal(rig: "Rig", out: Path, case_id: str | None, request: "FaceRequest") -> None:
+def scan_in_terminal(rig: Rig, out: Path, case_id: str | None, request: FaceRequest) -> None:
     from marginscope.calibration.record import commission
     from marginscope.cases.case import writing_case
     from marginscope.cli.operator import guided
@@ -104,7 +104,7 @@ class _Notes:
         self.text = ""
         self._due_s = 0.0
 
-    def update(self, tile: object, live: "LiveFace") -> None:
+    def update(self, tile: object, live: LiveFace) -> None:
         if (start_s := time.monotonic()) >= self._due_s:
             self._due_s = math.inf
             result = live.snapshot().result

@@ -198,7 +198,7 @@ def evaluate(
     with progress_bars() as progress:
         faces = reader.measure(found, models, progress)
     evaluation.refuse_training_data(faces[0], models[0])
-    results = list(map(evaluation.evaluate, faces, models))
+    results = list(map(evaluation.evaluate, faces, models, strict=True))
     simulated = any(face.simulated for face in faces[0])
     if report:
         from marginscope.training.pages import evaluation_page
@@ -216,7 +216,7 @@ def _report_file(out: Path | None) -> Path | None:
     return out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
 
 
-def _result_lines(evaluations: "list[Evaluation]") -> list[str]:
+def _result_lines(evaluations: list[Evaluation]) -> list[str]:
     own = evaluations[0].summary()
     lines = [f"{own['bins']:,} bins, of which {own['bins_not_assessed']:,} could not be assessed."]
     for evaluation in evaluations:

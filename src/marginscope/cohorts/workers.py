@@ -111,7 +111,7 @@ def _gather(client: Any, tasks: Tasks) -> Iterator[tuple[Path, Row]]:
         ) from error
 
 
-def _next_finished(client: Any, finished: "queue.SimpleQueue[Any]") -> Any:
+def _next_finished(client: Any, finished: queue.SimpleQueue[Any]) -> Any:
     staffed_at = time.monotonic()
     while time.monotonic() - staffed_at < WORKER_PATIENCE_S:
         try:

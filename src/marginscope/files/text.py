@@ -3,13 +3,11 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from marginscope.errors import InputError
-
-M = TypeVar("M", bound=BaseModel)
 
 
 def read_bytes(path: Path, limit_mb: int) -> bytes:
@@ -39,7 +37,7 @@ def read_json(path: Path, limit_mb: int = 50) -> Any:
         raise InputError(f"{path} is not valid JSON ({error}). Is it cut short?") from error
 
 
-def validated(model: type[M], data: Any, path: Path, kind: str) -> M:
+def validated[M: BaseModel](model: type[M], data: Any, path: Path, kind: str) -> M:
     """Build ``model`` from a file's ``data``, reporting all that is wrong in one message."""
     try:
         return model.model_validate(data)

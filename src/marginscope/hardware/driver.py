@@ -7,12 +7,10 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from marginscope.errors import DeviceError, MarginscopeError
 from marginscope.hardware.loading import sentence
-
-T = TypeVar("T")
 
 _WATCH_S = 0.05
 _GRACE_S = 0.15
@@ -57,7 +55,7 @@ class Driver:
         self._threads: list[threading.Thread] = []
         self._start_thread()
 
-    def run(self, work: Callable[[], T], *, haltable: bool = True) -> T:
+    def run[T](self, work: Callable[[], T], *, haltable: bool = True) -> T:
         """Do ``work`` on the device thread and wait for it. Only making safe is not haltable."""
         if threading.current_thread() is self._thread:
             return self._run_nested(work, haltable)
@@ -151,7 +149,7 @@ class Driver:
                 job.error = error
             job.finished.set()
 
-    def _run_nested(self, work: Callable[[], T], haltable: bool) -> T:
+    def _run_nested[T](self, work: Callable[[], T], haltable: bool) -> T:
         job = self._job
         assert job is not None
         before, job.haltable = job.haltable, job.haltable and haltable

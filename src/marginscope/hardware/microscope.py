@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from marginscope.sectioning.sensor import Sensor
 
 __all__ = ["Halted", "Microscope", "Prompt"]
 
-T = TypeVar("T")
 
 Prompt = Callable[[str], None]
 """Shows an instruction and returns once the operator has confirmed it. Raises to give up."""
@@ -72,7 +71,7 @@ class Microscope:
         with self._closing, suppress(DeviceError) if error_type else nullcontext():
             self.run(self._make_safe, haltable=False)
 
-    def run(self, work: Callable[[], T], *, haltable: bool = True) -> T:
+    def run[T](self, work: Callable[[], T], *, haltable: bool = True) -> T:
         """Do ``work`` on the device thread, where its calls to this microscope cost no hand-over.
 
         If a device fails the stages are stopped. After a halt, Ctrl-C or a device that does not
@@ -84,7 +83,7 @@ class Microscope:
         light_wanted = self._switches.light_wanted
         try:
             return driver.run(work, haltable=haltable)
-        except (Halted, Unanswered, KeyboardInterrupt, SystemExit):
+        except Halted, Unanswered, KeyboardInterrupt, SystemExit:
             driver.run(partial(self._make_safe, light_wanted), haltable=False)
             raise
         except DeviceError:

@@ -134,7 +134,7 @@ class Rig(_Table):
         """The file that this was read from; calibration records are kept beside it."""
         return self._source
 
-    def with_properties(self, device: str, **settings: Setting | Path) -> "Rig":
+    def with_properties(self, device: str, **settings: Setting | Path) -> Rig:
         """The same rig, with these Micro-Manager properties set on ``device`` at loading."""
         given = {key: str(v) if isinstance(v, Path) else v for key, v in settings.items()}
         merged = {**self.properties, device: {**self.properties.get(device, {}), **given}}

@@ -46,7 +46,7 @@ def is_tiff(path: Path) -> bool:
         return file.read(4) in _TIFF_SIGNATURES
 
 
-def open_slide(path: Path, pixel_size_um: float | None = None) -> "Slide":
+def open_slide(path: Path, pixel_size_um: float | None = None) -> Slide:
     """Open a file for a ``with`` block. ``pixel_size_um`` overrides the file's own."""
     with blaming(path):
         # NDPI's offsets wrap at 4 GB, and DICOM files may begin like a TIFF.
@@ -98,17 +98,17 @@ class Slide:
             )
         return self.pixel_size_um
 
-    def at(self, pixel_size_um: float) -> "View":
+    def at(self, pixel_size_um: float) -> View:
         """The slide at this scale, finer or coarser than its own."""
         return self.reduced(pixel_size_um / self.require_pixel_size_um())
 
-    def reduced(self, downsample: float = 1.0) -> "View":
+    def reduced(self, downsample: float = 1.0) -> View:
         """The slide with pixels ``downsample`` times as wide, from the cheapest sharp level."""
         levels = self._source.levels
         sharp = [level for level in levels if level.downsample <= downsample * 1.02]
         return View(self, downsample, max(sharp, key=lambda one: one.downsample, default=levels[0]))
 
-    def fitting(self, longest_side_px: int) -> "View":
+    def fitting(self, longest_side_px: int) -> View:
         """An overview: a whole multiple of a stored level, which is the quickest to make."""
         least = max(max(self.shape) / longest_side_px, 1.0)
         stored = self.reduced(least).level.downsample

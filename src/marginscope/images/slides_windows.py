@@ -4,12 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from marginscope.progress import Progress, no_progress
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Each thread holds a window and its working arrays, so this also bounds memory.
 _MOST_THREADS = 6
@@ -21,25 +18,25 @@ class Window(NamedTuple):
     height: int
     width: int
 
-    def grown(self, margin_px: int) -> "Window":
+    def grown(self, margin_px: int) -> Window:
         row, column, height, width = self
         return Window(
             row - margin_px, column - margin_px, height + 2 * margin_px, width + 2 * margin_px
         )
 
-    def slices(self, within: "Window | None" = None) -> tuple[slice, slice]:
+    def slices(self, within: Window | None = None) -> tuple[slice, slice]:
         """Where it lies in the whole image, or in the pixels of the window ``within``."""
         top = self.row - (within.row if within else 0)
         left = self.column - (within.column if within else 0)
         return slice(top, top + self.height), slice(left, left + self.width)
 
-    def overlap(self, other: "Window") -> "Window":
+    def overlap(self, other: Window) -> Window:
         top, left = max(self.row, other.row), max(self.column, other.column)
         bottom = min(self.row + self.height, other.row + other.height)
         right = min(self.column + self.width, other.column + other.width)
         return Window(top, left, max(bottom - top, 0), max(right - left, 0))
 
-    def split(self, size_px: int) -> list["Window"]:
+    def split(self, size_px: int) -> list[Window]:
         """Squares that cover it, row by row; the last of each row and column is cut to fit."""
         return [
             self.overlap(Window(row, column, size_px, size_px))
@@ -48,7 +45,7 @@ class Window(NamedTuple):
         ]
 
 
-def map_on_threads(
+def map_on_threads[T, R](
     function: Callable[[T], R], items: Sequence[T], step: str = "", progress: Progress = no_progress
 ) -> Iterator[R]:
     """Results in the order of ``items``. Only a few are ever waiting, so memory stays flat."""

@@ -14,7 +14,7 @@ class Cells:
     cell_um: VoxelSize
 
     @classmethod
-    def over(cls, shape_px: tuple[int, ...], voxel_um: VoxelSize, edge_um: float) -> "Cells":
+    def over(cls, shape_px: tuple[int, ...], voxel_um: VoxelSize, edge_um: float) -> Cells:
         z, y, x = (max(1, round(edge_um / edge)) for edge in voxel_um)
         return cls(shape_px, (z, y, x), (z * voxel_um[0], y * voxel_um[1], x * voxel_um[2]))
 

@@ -72,7 +72,7 @@ def draft_job(
     progress: Progress,
     *,
     voxel_um: VoxelSize | None,
-    recipe: "Recipe",
+    recipe: Recipe,
     references: Mapping[Path, Path],
 ) -> Row:
     from marginscope.microct.draft import draft_labels

@@ -24,7 +24,7 @@ class Surface:
     shade: np.ndarray
 
     @classmethod
-    def of(cls, mask: np.ndarray, cell_um: VoxelSize) -> "Surface":
+    def of(cls, mask: np.ndarray, cell_um: VoxelSize) -> Surface:
         cells = np.argwhere(mask & ~ndimage.binary_erosion(mask))
         smooth = ndimage.gaussian_filter(np.pad(mask, 1).astype(np.float32), 1, mode="constant")
         slopes = [

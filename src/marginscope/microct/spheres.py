@@ -30,7 +30,7 @@ class Metric:
     unit: float
 
     @classmethod
-    def of(cls, voxel: VoxelSize) -> "Metric":
+    def of(cls, voxel: VoxelSize) -> Metric:
         z, y, x = (round(_WEIGHT_STEPS * (edge / min(voxel)) ** 2) for edge in voxel)
         common = math.gcd(z, y, x)
         weights = z // common, y // common, x // common

@@ -25,7 +25,7 @@ def is_stack(path: Path) -> bool:
         with tifffile.TiffFile(path) as tiff:
             series = tiff.series[0]
             return len(tiff.pages) > 1 or series.size > series.keyframe.size
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         return False
 
 

@@ -1,7 +1,5 @@
 """Uneven illumination across the camera's field, and its correction."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import cv2

@@ -31,7 +31,7 @@ def cell_text(value: object) -> str:
     return "–" if value is None else str(value)
 
 
-def data_uri(picture: "Figure | Image") -> str:
+def data_uri(picture: Figure | Image) -> str:
     """A matplotlib figure as PNG, or a Pillow photograph as JPEG, for use inside a page."""
     buffer = io.BytesIO()
     if hasattr(picture, "savefig"):
@@ -72,7 +72,7 @@ class Page:
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         self._blocks.append({"kind": "table", "header": header, "rows": list(rows)})
 
-    def figure(self, picture: "Figure | Image", caption: str) -> None:
+    def figure(self, picture: Figure | Image, caption: str) -> None:
         self._blocks.append({"kind": "figure", "uri": data_uri(picture), "text": caption})
 
     def save(self, path: Path) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +23,6 @@ from marginscope.sectioning.estimation import realigned
 from marginscope.sectioning.patterns import Pattern
 from marginscope.sectioning.quality import TileQuality, face_glass_counts
 
-T = TypeVar("T")
-
 TRIES = 3
 """At one position, before a device's failure stops the scan or a bad tile is given up."""
 
@@ -36,7 +33,7 @@ _MOST_LENGTHENING = 4.0
 _TOO_DIM_TO_FOCUS = 0.03
 
 
-def persisting(work: Callable[[], T]) -> T:
+def persisting[T](work: Callable[[], T]) -> T:
     """A dropped frame or a stalled move is often gone at the next try."""
     for _ in range(TRIES - 1):
         try:

@@ -4,9 +4,6 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _WAITING_BYTES = 200e6
 # One thread waits for the disk while the other prepares the next file.
@@ -26,7 +23,7 @@ class Workers:
         self._error: BaseException | None = None
         self._closing = False
 
-    def submit(self, fetch: Callable[[], T], work: Callable[[T], None]) -> None:
+    def submit[T](self, fetch: Callable[[], T], work: Callable[[T], None]) -> None:
         """Queue ``work(fetch())``, then wait while there is no room for another."""
         with self._changed:
             self._pending += 1
@@ -50,13 +47,13 @@ class Workers:
             if self._error:
                 raise self._error
 
-    def _fetch(self, fetch: Callable[[], T], work: Callable[[T], None]) -> None:
+    def _fetch[T](self, fetch: Callable[[], T], work: Callable[[T], None]) -> None:
         try:
             self._working.submit(self._work, work, fetch())
         except BaseException as error:
             self._done(error)
 
-    def _work(self, work: Callable[[T], None], item: T) -> None:
+    def _work[T](self, work: Callable[[T], None], item: T) -> None:
         try:
             if not (self._error or self._closing):
                 work(item)

@@ -51,7 +51,7 @@ class Illumination:
     frequencies_per_um: tuple[float, float] = (0.0, 0.0)
     """Those of the two bands that fade."""
 
-    def mixed(self, other: "Illumination", shares: np.ndarray) -> "Illumination":
+    def mixed(self, other: Illumination, shares: np.ndarray) -> Illumination:
         """An exposure of which each row spent its share under ``other``."""
         bands = other.bands - self.bands
         bands *= shares.astype(np.float32)[:, None]

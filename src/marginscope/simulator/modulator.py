@@ -16,7 +16,7 @@ class SlmImage:
     digest: tuple[int, ...]
 
     @classmethod
-    def of(cls, pixels: np.ndarray) -> "SlmImage":
+    def of(cls, pixels: np.ndarray) -> SlmImage:
         pixels = np.array(pixels, np.uint8, order="C")
         return cls(pixels, (zlib.crc32(pixels.data), *pixels.shape))
 

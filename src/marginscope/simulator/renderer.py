@@ -4,7 +4,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from marginscope.simulator.illumination import Illumination, illuminate
 from marginscope.simulator.imperfections import RigTruth
 from marginscope.simulator.modulator import SlmImage
 from marginscope.simulator.window import Fluorescence, Window
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -40,11 +37,11 @@ class Shot:
     ghost_share_top_bottom: tuple[float, float] = (0.0, 0.0)
 
 
-class _Recent(Generic[T]):
+class _Recent[T]:
     def __init__(self) -> None:
         self._values: OrderedDict[Hashable, T] = OrderedDict()
 
-    def get(self, key: Hashable, make: Callable[[], T], most: int = 1) -> T:
+    def get[T](self, key: Hashable, make: Callable[[], T], most: int = 1) -> T:
         if key not in self._values:
             while len(self._values) >= most:
                 self._values.popitem(last=False)

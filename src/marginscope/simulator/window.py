@@ -50,7 +50,7 @@ class Window:
         (x0, y0), (x1, y1) = self.centre_xy_um - half, self.centre_xy_um + half
         return float(x0), float(y0), float(x1), float(y1)
 
-    def padded(self, border_px: int) -> "Window":
+    def padded(self, border_px: int) -> Window:
         return replace(self, shape=(self.shape[0] + 2 * border_px, self.shape[1] + 2 * border_px))
 
     def sample(

@@ -40,7 +40,7 @@ class Sample:
     def area_fraction(self, settings: Segmentation) -> float:
         return np.count_nonzero(self.segmented(settings)) / np.count_nonzero(self.sound)
 
-    def cropped(self, height: int, width: int, worth: NDArray[np.bool_]) -> "Sample":
+    def cropped(self, height: int, width: int, worth: NDArray[np.bool_]) -> Sample:
         """The window of at most that size that holds the most of ``worth``."""
         height, width = min(height, worth.shape[0]), min(width, worth.shape[1])
         total = cv2.integral(worth.astype(np.uint8)).astype(np.int64)

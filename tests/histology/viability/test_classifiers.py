@@ -40,7 +40,7 @@ def test_agreement_matches_scikit_learn():
     truth = rng.integers(3, size=90)
     guess = np.where(rng.random(90) < 0.7, truth, rng.integers(3, size=90))
     scores = rng.normal(truth == 0).round(1)
-    found = agreement(truth, list(map(Call, guess, scores)))
+    found = agreement(truth, list(map(Call, guess, scores, strict=True)))
     assert found["accuracy"] == np.mean(truth == guess)
     assert found["kappa"] == pytest.approx(cohen_kappa_score(truth, guess))
     assert found["kappa_interval"][0] < found["kappa"] < found["kappa_interval"][1]

@@ -29,7 +29,7 @@ class Morphology:
     """The maps of one framed piece of a slide, whose sides are multiples of 64 px."""
 
     def __init__(self, rgb: np.ndarray, glass_rgb: np.ndarray) -> None:
-        red, green, blue = map(optical_density, cv2.split(rgb), glass_rgb)
+        red, green, blue = map(optical_density, cv2.split(rgb), glass_rgb, strict=True)
         self._density = cv2.addWeighted(red + green, 1 / 3, blue, 1 / 3, 0)
         # Eosin hardly absorbs red, so red, less a little green, shows haematoxylin alone.
         self._haematoxylin = np.maximum(cv2.addWeighted(red, 1.75, green, -0.3, 0), 0)

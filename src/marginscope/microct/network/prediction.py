@@ -66,7 +66,7 @@ class Segmenter:
         grey, result = grey[box], labels[box]
         mean = grey.mean(dtype=np.float64)
         deviation = math.sqrt(np.mean([np.square(plane - mean).mean() for plane in grey])) or 1.0
-        blocks = list(itertools.product(*map(_spans, grey.shape, self._patch_px)))
+        blocks = list(itertools.product(*map(_spans, grey.shape, self._patch_px, strict=True)))
         total = self._passes * sum(self._windows(block) for block in blocks)
         done = itertools.count(1)
         with self._net.network.register_forward_hook(
