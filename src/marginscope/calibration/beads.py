@@ -219,7 +219,9 @@ class _Study:
 
 def _bin(square: NDArray[np.generic], factor: int) -> NDArray[np.float64]:
     side = len(square) // factor
-    return np.asarray(square.reshape(side, factor, side, factor).mean(axis=(1, 3), dtype=float))
+    return np.asarray(
+        square.reshape(side, factor, side, factor).mean(axis=(1, 3), dtype=np.float64)
+    )
 
 
 def _apparent_width_px(diameter_px: float, sigma_px: float) -> float:

@@ -119,7 +119,7 @@ def _camera(scope: Microscope, warnings: list[str]) -> str:
         lit = centre(scope.snap(None))
     dark_again = centre(scope.snap(None))
     noise = float(np.std(dark - dark_again)) or 1.0
-    if dark_again.mean() - dark.mean() > max(noise, 2 * (lit.mean() - dark.mean())):
+    if dark_again.mean() - dark.mean() > max(noise, 2 * float(lit.mean() - dark.mean())):
         raise DeviceError(
             "The camera's frames run one behind: the light showed only after the shutter had "
             "closed. Set discard_frames = 1 under [camera]."

@@ -32,7 +32,7 @@ def measure_sensor(bench: Bench) -> SensorFigures:
         saturation = _saturation_counts(bench)
         for done, share in enumerate(_SHARES_OF_RANGE):
             bench.progress(_STEP, done, len(_SHARES_OF_RANGE))
-            scope.exposure_ms = min(share * (saturation - dark_counts) / per_ms, 60_000)
+            scope.exposure_ms = min(float(share * (saturation - dark_counts) / per_ms), 60_000)
             first, second = (centre(scope.snap(None)) - centre(dark) for _ in range(2))
             # Scaling the second frame to the first keeps the lamp's flicker out of the noise.
             difference = first - second * (first.mean() / second.mean())

@@ -40,7 +40,7 @@ def measure_pattern(bench: Bench) -> PatternFigures:
 
 def stripe_residue(section: Picture, pattern: Pattern) -> float:
     """The peak-to-peak ripple that the pattern leaves in a section, as a share of its mean."""
-    part = centre(section)
+    part = centre(section).astype(np.float64)
     windows = [np.hanning(side) for side in part.shape]
     mean = windows[0] @ part @ windows[1]
     part = part - mean / (windows[0].sum() * windows[1].sum())

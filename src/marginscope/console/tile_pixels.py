@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from marginscope.mosaic.cache import ImageCache
+from marginscope.images.cache import ImageCache
 from marginscope.mosaic.overlap import Image
 from marginscope.mosaic.rendering import reduce_tile
 

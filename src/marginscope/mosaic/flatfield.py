@@ -44,7 +44,7 @@ class FlatField:
                 "Part of the uniform slide's picture is dark, so it gives no flat field. "
                 "Check that the slide and the light fill the camera's field."
             )
-        return cls(coarse / means.mean())
+        return cls((coarse / means.mean()).astype(np.float32))
 
     def to_rows(self) -> list[list[float]]:
         """The gains as JSON can hold them, which is all of a field from a uniform slide."""

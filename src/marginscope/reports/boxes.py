@@ -35,6 +35,6 @@ def label_groups(axes: Axes, names: Sequence[str]) -> None:
     labels = [literal(name if len(name) <= 24 else name[:23] + "…") for name in names]
     crowded = len(labels) * max(map(len, labels)) > 36
     axes.set_xticks(
-        range(len(labels)), labels, **({"rotation": 40, "ha": "right"} if crowded else {})
+        range(len(labels)), labels, rotation=40 * crowded, ha="right" if crowded else "center"
     )
     axes.set_xlim(-0.6, len(labels) - 0.4)

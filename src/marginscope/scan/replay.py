@@ -21,7 +21,7 @@ from marginscope.sectioning import warmup as sectioning_warmup
 
 def warm_up(model: Model, progress: Progress = no_progress) -> None:
     """Compile or load every kernel now, so that none does while the stage waits."""
-    steps = (
+    steps: tuple[Callable[[], None], ...] = (
         tiles.warm_up,
         sectioning_warmup.warm_up,
         mosaic_warmup.warm_up,

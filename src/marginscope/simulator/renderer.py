@@ -41,7 +41,7 @@ class _Recent[T]:
     def __init__(self) -> None:
         self._values: OrderedDict[Hashable, T] = OrderedDict()
 
-    def get[T](self, key: Hashable, make: Callable[[], T], most: int = 1) -> T:
+    def get(self, key: Hashable, make: Callable[[], T], most: int = 1) -> T:
         if key not in self._values:
             while len(self._values) >= most:
                 self._values.popitem(last=False)

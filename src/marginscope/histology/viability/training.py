@@ -170,7 +170,7 @@ def _even_var_edges(examples: Sequence[Example], pixel_um: float) -> list[list[f
 
 def _balanced(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """The indices of as many windows of each class in turn, drawn at random."""
-    count = min(np.bincount(labels).min(), most)
+    count = min(int(np.bincount(labels).min()), most)
     return np.concatenate(
         [rng.choice(np.flatnonzero(labels == c), count, replace=False) for c in range(3)]
     )

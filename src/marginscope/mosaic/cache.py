@@ -1,3 +1,0 @@
-from marginscope.images.cache import ImageCache
-
-__all__ = ["ImageCache"]
