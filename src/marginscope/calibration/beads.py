@@ -217,7 +217,7 @@ class _Study:
         self._keep(np.array(lone))
 
 
-def _bin(square: NDArray[np.generic], factor: int) -> NDArray[np.float64]:
+def _bin(square: NDArray, factor: int) -> NDArray[np.float64]:
     side = len(square) // factor
     return np.asarray(
         square.reshape(side, factor, side, factor).mean(axis=(1, 3), dtype=np.float64)

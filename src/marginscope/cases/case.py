@@ -10,8 +10,10 @@ from filelock import FileLock, Timeout
 
 from marginscope.cases.events import EventLog
 from marginscope.cases.face import RECORD_NAME, Face
+from marginscope.cases.lost import LostFace
 from marginscope.cases.records import CaseRecord, FaceRecord, read_record, write_record
 from marginscope.errors import InputError, StorageError
+from marginscope.files.listing import next_numbered, numbered
 from marginscope.files.writing import PARTIAL_SUFFIX
 
 _MANIFEST = "case.json"
@@ -28,8 +30,10 @@ class Case:
         self._writable = writable
         self._events = EventLog(path / "events.jsonl")
         self.faces = [
-            Face(record.parent, self._events, writable=writable)
-            for record in sorted(path.glob(f"faces/*/{RECORD_NAME}"))
+            self._open_face(folder)
+            for folder in numbered(path / "faces")
+            # A kill can leave a folder that never got its record, and so has no tiles.
+            if (folder / RECORD_NAME).exists() or (folder / "tiles").exists()
         ]
 
     @property
@@ -68,11 +72,10 @@ class Case:
             raise InputError(
                 f"Simulated and real faces cannot share the case {self.path}. Give another --out."
             )
-        self.log("face_added", face=record.name)
-        number = max((int(path.name) for path in self.path.glob("faces/[0-9]*")), default=0)
-        folder = self.path / "faces" / f"{number + 1:02d}"
+        folder = next_numbered(self.path / "faces", digits=2)
+        self.log("face_added", face=record.name, folder=folder.name, simulated=record.simulated)
         write_record(folder / RECORD_NAME, record)
-        self.faces.append(Face(folder, self._events, writable=True))
+        self.faces.append(Face(folder, record, self._events, writable=True))
         return self.faces[-1]
 
     def log(self, kind: str, **fields: Any) -> None:
@@ -82,6 +85,13 @@ class Case:
 
     def events(self) -> list[dict[str, Any]]:
         return self._events.read()
+
+    def _open_face(self, folder: Path) -> Face:
+        try:
+            record = read_record(FaceRecord, folder / RECORD_NAME)
+        except InputError as error:
+            return LostFace(folder, self._events, error)
+        return Face(folder, record, self._events, writable=self._writable)
 
 
 def is_case(path: Path) -> bool:

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from marginscope.cases.events import EventLog
-from marginscope.cases.outcome import Outcome, read_outcome, write_outcome
-from marginscope.cases.records import FaceRecord, read_record, write_record
+from marginscope.cases.outcome import RESULT_NAME, Outcome, read_outcome, write_outcome
+from marginscope.cases.records import FaceRecord, write_record
 from marginscope.cases.tiles import RawTile, read_tile, write_tile
 from marginscope.errors import StorageError
+from marginscope.files.listing import next_numbered, numbered
 
 RECORD_NAME = "face.json"
 _TILE_NAME = re.compile(r"(\d+)-(\d+)\.h5")
@@ -17,9 +18,10 @@ _SPARE_BYTES = 100e6
 
 
 class Face:
-    def __init__(self, folder: Path, events: EventLog, *, writable: bool) -> None:
-        self.folder = folder
-        self.record = read_record(FaceRecord, folder / RECORD_NAME)
+    def __init__(
+        self, folder: Path, record: FaceRecord, events: EventLog, *, writable: bool
+    ) -> None:
+        self.folder, self.record = folder, record
         self.tile_folder = folder / "tiles"
         self.regions_path = folder / "regions.geojson"
         self.writable = writable
@@ -40,11 +42,10 @@ class Face:
         self._events.append(kind, sync=sync, face=self.name, **fields)
 
     def events(self, kind: str | None = None) -> list[dict[str, Any]]:
-        return [
-            event
-            for event in self._events.read()
-            if event.get("face") == self.name and kind in (None, event["kind"])
-        ]
+        events = [event for event in self._events.read() if event.get("face") == self.name]
+        # A face of this name may have been deleted before this one was begun.
+        first = max((i for i, e in enumerate(events) if e["kind"] == "face_added"), default=0)
+        return [event for event in events[first:] if kind in (None, event["kind"])]
 
     def require_room(self, tiles: int, bytes_a_pixel: int = 2) -> None:
         """Refuse to start what the disk cannot hold, with a tenth over for retakes."""
@@ -84,7 +85,7 @@ class Face:
 
     def result_folders(self) -> list[Path]:
         """Of every recorded result, oldest first."""
-        return sorted(path.parent for path in self.folder.glob("results/*/result.json"))
+        return [path for path in numbered(self.folder / "results") if (path / RESULT_NAME).exists()]
 
     def recorded_outcome(self, index: int = -1) -> Outcome | None:
         """The result as it was recorded, by default the newest. None before there is one."""
@@ -94,8 +95,7 @@ class Face:
     def keep(self, outcome: Outcome) -> Path:
         """Record a result beside the earlier ones, and give its folder."""
         self._require_lock()
-        number = max((int(path.name) for path in self.folder.glob("results/[0-9]*")), default=0)
-        folder = self.folder / "results" / f"{number + 1:04d}"
+        folder = next_numbered(self.folder / "results", digits=4)
         write_outcome(folder, outcome)
         self.log(
             "result", folder=folder.name, verdict=outcome.result.verdict, model=outcome.model.name

@@ -16,6 +16,7 @@ from marginscope.scoring.model import Model
 from marginscope.scoring.probability import ProbabilityMap
 from marginscope.scoring.verdict import FaceResult
 
+RESULT_NAME = "result.json"
 _FEATURE = "feature_"
 
 
@@ -29,6 +30,10 @@ class PlacedTile(Frozen):
     registered: bool
     fault: str | None
     figures: dict[str, float]
+
+
+class _Scored(Frozen):
+    model: Model
 
 
 class Outcome(Record):
@@ -66,11 +71,17 @@ def write_outcome(folder: Path, outcome: Outcome) -> None:
     np.savez(buffer, allow_pickle=False, **arrays)
     write_durably(folder / "maps.npz", buffer.getbuffer())
     # Last, because a result exists once this file does.
-    write_record(folder / "result.json", outcome)
+    write_record(folder / RESULT_NAME, outcome)
+
+
+def read_result_model(folder: Path) -> Model:
+    """Readable even where the result's maps are not."""
+    path = folder / RESULT_NAME
+    return validated(_Scored, read_json(path, limit_mb=200), path, "result").model
 
 
 def read_outcome(folder: Path) -> Outcome:
-    path = folder / "result.json"
+    path = folder / RESULT_NAME
     data = read_json(path, limit_mb=200)
     try:
         with np.load(folder / "maps.npz") as arrays:

@@ -65,6 +65,10 @@ class FaceRecord(Record):
     phases: int
     sites: tuple[Site, ...]
     model: Model
+    size_mm: tuple[float, float] | None = None
+    """The area that a scan was asked for, which it may have extended."""
+    doubts: tuple[str, ...] = ()
+    """Sentences that rule out ``no-focus-found``, such as a failed check of the rig."""
     orientation: dict[str, str] = {}
     """What lies beyond the mosaic's ``top``, ``right``, ``bottom`` and ``left``."""
     stitched: bool = True

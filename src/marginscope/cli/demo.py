@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from marginscope.cli import margins
-from marginscope.cli.output import Json, new_app
+from marginscope.cli.output import Json, PixelSize, new_app
 from marginscope.errors import InputError
 
 app = new_app()
@@ -19,6 +19,7 @@ def demo(
     specimen: Annotated[
         str | None, typer.Option(help="positive (the default), negative, or an image file.")
     ] = None,
+    pixel_size_um: PixelSize = None,
     size_mm: margins.Size = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Another seed, another specimen.")] = None,
     case_id: margins.CaseId = None,
@@ -32,7 +33,7 @@ def demo(
     """Scan one face of a simulated specimen on the simulated rig."""
     if resume and out is None:
         raise InputError("--resume needs the case to continue. Name it with --out.")
-    given: dict[str, Any] = {"Specimen": specimen, "Seed": seed}
+    given: dict[str, Any] = {"Specimen": specimen, "Seed": seed, "ImagePixelSizeUm": pixel_size_um}
     if size_mm:
         given["WidthMm"], given["HeightMm"] = margins.parse_size_mm(size_mm)
     from marginscope.console.display import display_available
@@ -57,7 +58,7 @@ def demo(
     from marginscope.cases.case import open_case
     from marginscope.review.report import next_report_path, write_report
 
-    margins.scan_in_terminal(rig, out, case_id, request)
+    margins.scan_in_terminal(rig, out, case_id, request, size_given=bool(size_mm))
     case = open_case(out)
     margins.print_case(out, as_json, report=write_report(case, next_report_path(case)))
 

@@ -23,12 +23,23 @@ if TYPE_CHECKING:
 
 FIRST_FACE = "face 1"
 
+
+def as_text(value: str | None) -> str | None:
+    from marginscope.files.text import storable
+
+    return value and storable(value)
+
+
 CaseArgument = Annotated[Path, typer.Argument(metavar="CASE", help="The case's folder.")]
 CaseOut = Annotated[
     Path, typer.Option("--out", metavar="CASE", help="A new case folder, or one to add a face to.")
 ]
-FaceName = Annotated[str, typer.Option("--face", help="superior, lateral, or any name.")]
-CaseId = Annotated[str | None, typer.Option("--case-id", help="A code, never a patient's name.")]
+FaceName = Annotated[
+    str, typer.Option("--face", callback=as_text, help="superior, lateral, or any name.")
+]
+CaseId = Annotated[
+    str | None, typer.Option("--case-id", callback=as_text, help="A code, never a patient's name.")
+]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue a face that the case has.")]
 Size = Annotated[
     str | None, typer.Option("--size-mm", metavar="WxH", help="Width and height; 3x5 by default.")
@@ -60,7 +71,9 @@ def print_case(path: Path, as_json: bool, **more: Any) -> None:
     emit({**summary, **more}, "\n".join(lines), as_json)
 
 
-def scan_in_terminal(rig: Rig, out: Path, case_id: str | None, request: FaceRequest) -> None:
+def scan_in_terminal(
+    rig: Rig, out: Path, case_id: str | None, request: FaceRequest, *, size_given: bool
+) -> None:
     from marginscope.calibration.record import commission
     from marginscope.cases.case import writing_case
     from marginscope.cli.operator import guided
@@ -72,7 +85,12 @@ def scan_in_terminal(rig: Rig, out: Path, case_id: str | None, request: FaceRequ
         writing_case(out, case_id) as case,
         guided() as (progress, prompt),
     ):
-        case.face_to_resume(request.name, request.resume)
+        face = case.face_to_resume(request.name, request.resume)
+        if size_given and face and (planned := face.record.size_mm) not in (None, request.size_mm):
+            raise InputError(
+                "Face {!r} was planned as {:g}x{:g} mm. ".format(face.name, *planned or ())
+                + "Resume it without --size-mm, or scan the new area as another --face."
+            )
         try:
             with Microscope(rig, prompt) as scope:
                 calibration = commission(scope)

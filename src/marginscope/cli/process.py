@@ -12,6 +12,7 @@ app = new_app()
 
 @app.command(epilog="Example: marginscope process frames/ --out case1 --pixel-size-um 1.5")
 def process(
+    context: typer.Context,
     inputs: Annotated[
         list[Path],
         typer.Argument(metavar="FILES_OR_FOLDER...", help="TIFF or PNG frames, or one case."),
@@ -27,7 +28,10 @@ def process(
     ] = None,
     model: margins.ModelName = None,
     face: Annotated[
-        str | None, typer.Option(help="The new face's name, or the one to take from a case.")
+        str | None,
+        typer.Option(
+            callback=margins.as_text, help="The new face's name, or the one to take from a case."
+        ),
     ] = None,
     case_id: margins.CaseId = None,
     resume: margins.Resume = False,
@@ -52,6 +56,14 @@ def process(
             raise InputError("Give a new --out, or use `marginscope rescore` to stay in the case.")
         stored, other = open_case(inputs[0]), load_model(model) if model else None
         faces = [stored.face(face)] if face else stored.faces
+        for option in ("phases", "demodulation", "stage_accuracy_um"):
+            given = context.params[option]
+            if context.get_parameter_source(option).name != "DEFAULT" and any(
+                getattr(each.record, option) != given for each in faces
+            ):
+                raise InputError(
+                    f"A case is replayed as it was stored. Leave out --{option.replace('_', '-')}."
+                )
         with writing_case(out, case_id or stored.case_id) as case, progress_bars() as progress:
             for each in faces:
                 copy_face(each, case, other, resume, progress)

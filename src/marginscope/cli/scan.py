@@ -47,5 +47,5 @@ def scan(
         exposure_ms=exposure_ms,
         resume=resume,
     )
-    margins.scan_in_terminal(loaded, out, case_id, request)
+    margins.scan_in_terminal(loaded, out, case_id, request, size_given=bool(size_mm))
     margins.print_case(out, as_json)

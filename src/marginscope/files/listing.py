@@ -48,3 +48,13 @@ def safe_name(text: str) -> str:
     name = re.sub(r"[^\w\-. ]", "_", text)[:60].strip(". ") or "_"
     reserved = re.fullmatch(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name, re.IGNORECASE)
     return f"_{name}" if reserved else name
+
+
+def numbered(folder: Path) -> list[Path]:
+    """The entries named by a number alone, in order. A file manager's "01 - Copy" is not one."""
+    return natural_order(path for path in folder.glob("*") if path.name.isdecimal())
+
+
+def next_numbered(folder: Path, digits: int) -> Path:
+    last = max((int(path.name) for path in numbered(folder)), default=0)
+    return folder / f"{last + 1:0{digits}d}"

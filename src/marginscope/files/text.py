@@ -1,6 +1,7 @@
 """Read the text files that people type or save."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -47,3 +48,8 @@ def validated[M: BaseModel](model: type[M], data: Any, path: Path, kind: str) ->
             for item in error.errors()[:10]
         )
         raise InputError(f"{path} is not a usable {kind}. {problems}.") from error
+
+
+def storable(name: str) -> str:
+    """A file name or an argument, without the bytes that are not text and that JSON refuses."""
+    return os.fsencode(name).decode(errors="replace")

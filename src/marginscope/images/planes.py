@@ -27,6 +27,7 @@ class Plane:
     path: Path
     shape: tuple[int, int]
     pixel_size_um: float | None = None
+    depth: str = "8-bit"
     stage_xy_um: tuple[float, float] | None = None
     simulated: bool = False
     page_offset: int | None = None
@@ -127,6 +128,7 @@ def _picture_plane(path: Path) -> Plane:
             path,
             (picture.height, picture.width),
             tiff_metadata.believed_pixel_size_um(dots_per_inch, 25_400),
+            "16-bit" if picture.mode.startswith("I") else "8-bit",
         )
         picture.verify()
     return plane
@@ -159,7 +161,13 @@ def _tiff_planes(path: Path) -> list[Plane]:
 
 
 def _page_planes(tiff: TiffFile, page: TiffPage, plane: Plane) -> list[Plane]:
-    plane = replace(plane, shape=(page.imagelength, page.imagewidth), page_offset=page.offset)
+    stored = page.dtype or np.dtype(np.uint8)
+    plane = replace(
+        plane,
+        shape=(page.imagelength, page.imagewidth),
+        depth="floating-point" if stored.kind == "f" else f"{8 * stored.itemsize}-bit",
+        page_offset=page.offset,
+    )
     if page.samplesperpixel > 1 and page.planarconfig == PLANARCONFIG.SEPARATE:
         # Three frames saved from Python or MATLAB often end up as the planes of one RGB page.
         return [replace(plane, sample=sample) for sample in range(page.samplesperpixel)]

@@ -18,7 +18,7 @@ from marginscope.reports.page import cell_text
 from marginscope.scan.layers import face_renderer
 from marginscope.scan.pictures import add_scale_bar, as_grey, heat_picture, section_picture
 from marginscope.scan.replay import current_outcome
-from marginscope.scan.summary import shown_orientation, summarise_face
+from marginscope.scan.summary import IMAGED_AREA_ONLY, shown_orientation, summarise_face
 from marginscope.scoring.foci import Focus
 from marginscope.scoring.model import Model
 from marginscope.status import Status
@@ -145,7 +145,7 @@ def _face(face: Face, outcome: Outcome, summary: dict) -> FaceContent:
     if result.verdict == "no-focus-found":
         lines.append(result.rule_tested_on)
     if record.edge_is_meant:
-        lines.append("The verdict covers the imaged area only.")
+        lines.append(IMAGED_AREA_ONLY)
     kind, key = ("Focus", "foci") if result.foci else ("Smaller cluster", "smaller_clusters")
     renderer = face_renderer(face, outcome)
     return FaceContent(

@@ -12,10 +12,10 @@ from marginscope.mosaic.layout import Layout
 from marginscope.mosaic.overlap import Point
 from marginscope.mosaic.placement import Placement
 from marginscope.mosaic.rendering import MosaicRenderer
+from marginscope.scan.seams import doubtful_glass, mark_gaps, unmatched
 from marginscope.scan.tile import Conditions, TileScore
 from marginscope.scoring.bins import BinGrid
 from marginscope.scoring.model import Model
-from marginscope.scoring.probability import ProbabilityMap
 from marginscope.scoring.segmentation import TileNuclei, unseen_tile
 from marginscope.scoring.verdict import judge_face
 from marginscope.status import Status
@@ -27,9 +27,6 @@ UNMEASURED = (
 )
 
 _OVERVIEW_PX = 1400
-# Registration is sure to succeed in an overlap this wide that holds this many nuclei.
-_SURE_OVERLAP_PX, _SURE_NUCLEI = 48, 40
-_CONTRADICTING_BINS = 4
 
 
 def origin_rc_px(xy_um: tuple[float, float], pixel_size_um: float) -> Point:
@@ -77,18 +74,23 @@ def assemble(
         layout.put(site, (*origins[site], *record.tile_shape))
 
     grid = BinGrid(shape, record.pixel_size_um, model)
-    faults = _fill(grid, record, origins, layout, scores)
+    # Files come without a check of the lamp.
+    dark = doubtful_glass(layout, scores, record.pixel_size_um, lamp_checked=bool(record.survey))
+    for site, score in sorted(scores.items()):
+        grid.add(origins[site], stand_in(record, Status.DARK) if site in dark else score.nuclei)
     damaged_sites = {int(name.split("-")[0]) for name in damaged}
     for site in sorted(origins.keys() - scores.keys()):
         lost = Status.DAMAGED if site in damaged_sites else Status.MISSING
         grid.add(origins[site], stand_in(record, lost))
-    misplaced = sorted(set(_unmatched(layout, placement, scores)))
-    faults |= dict.fromkeys(misplaced, Status.MISPLACED)
+    misplaced = sorted(unmatched(layout, placement, scores))
+    faults = dict.fromkeys(dark, Status.DARK) | dict.fromkeys(misplaced, Status.MISPLACED)
 
     doubts = [*doubts, *_doubts(record, [scores[site] for site in misplaced])]
     if damaged_sites - scores.keys():
         doubts.append(f"These tiles are damaged or missing: {_some(damaged)}.")
     bins = grid.probability_map()
+    if record.stitched:
+        mark_gaps(bins)
     thumbnails = MosaicRenderer(
         {site: origins[site] for site in scores},
         record.tile_shape,
@@ -124,70 +126,8 @@ def assemble(
     )
 
 
-def _fill(
-    grid: BinGrid,
-    record: FaceRecord,
-    origins: Mapping[int, Point],
-    layout: Layout,
-    scores: Mapping[int, TileScore],
-) -> dict[int, Status]:
-    """Add the tiles. An empty one counts as glass only if nothing speaks against it."""
-    empty = {s for s, score in scores.items() if Status.ASSESSED not in score.quality.cells}
-    empty = {site for site in empty if Status.GLASS in scores[site].quality.cells}
-    for site in sorted(scores.keys() - empty):
-        grid.add(origins[site], scores[site].nuclei)
-    tissue = grid.probability_map() if empty else None
-    doubted = {
-        site: Status.DARK
-        for site in empty
-        if (tissue and _nuclei_within(tissue, origins[site], record) >= _CONTRADICTING_BINS)
-        # Files come without a check of the lamp, so only a neighbour can vouch for them.
-        or (record.survey is None and len(layout.meeting(layout.boxes[site])) == 1)
-    }
-    for site in sorted(empty):
-        nuclei = stand_in(record, Status.DARK) if site in doubted else scores[site].nuclei
-        grid.add(origins[site], nuclei)
-    return doubted
-
-
-def _nuclei_within(bins: ProbabilityMap, origin: Point, record: FaceRecord) -> int:
-    """How many bins wholly inside this tile hold nuclei."""
-    bin_px = bins.bin_um / record.pixel_size_um
-    inside = tuple(
-        slice(math.ceil(start / bin_px), math.floor((start + length) / bin_px))
-        for start, length in zip(origin, record.tile_shape, strict=True)
-    )
-    return int(np.count_nonzero(bins.features["area_fraction"][inside] > 0))
-
-
-def _unmatched(
-    layout: Layout, placement: Placement, scores: Mapping[int, TileScore]
-) -> Iterator[int]:
-    """Tiles that ought to match an earlier neighbour and do not: tissue may lie unseen between."""
-    group = {site: {site} for site in scores}
-    for a, b in placement.links:
-        if a in group and b in group and group[a] is not group[b]:
-            small, large = sorted((group[a], group[b]), key=len)
-            large |= small
-            group.update(dict.fromkeys(small, large))
-    for site, box in layout.boxes.items():
-        for other, shared_px in layout.meeting(box).items():
-            pair = site, other
-            if other >= site or group[site] is group[other]:
-                continue
-            if min(shared_px) >= _SURE_OVERLAP_PX and all(
-                _nuclei_under(scores[a].nuclei, layout, a, b) >= _SURE_NUCLEI
-                for a, b in (pair, pair[::-1])
-            ):
-                yield site
-
-
-def _nuclei_under(nuclei: TileNuclei, layout: Layout, site: int, other: int) -> int:
-    in_other = nuclei.regions[:, :2] + np.subtract(layout.boxes[site], layout.boxes[other])[:2]
-    return int(((in_other >= 0) & (in_other < nuclei.shape)).all(axis=1).sum())
-
-
 def _doubts(record: FaceRecord, misplaced: Sequence[TileScore]) -> Iterator[str]:
+    yield from record.doubts
     if not record.finished:
         yield UNFINISHED
     if record.geometry_in_doubt:

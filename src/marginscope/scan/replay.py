@@ -1,13 +1,13 @@
 """Results from stored tiles: the current one, one by another model, or a copy of a whole face."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
 from marginscope.cases import tiles
 from marginscope.cases.case import Case
 from marginscope.cases.face import Face
-from marginscope.cases.outcome import Outcome
+from marginscope.cases.outcome import Outcome, read_result_model
 from marginscope.cases.tiles import RawTile
 from marginscope.errors import InputError, MarginscopeError, StorageError
 from marginscope.mosaic import warmup as mosaic_warmup
@@ -39,13 +39,28 @@ def keep_outcome(face: Face, outcome: Outcome) -> Outcome:
     return outcome
 
 
-def score_stored(face: Face, model: Model | None, progress: Progress = no_progress) -> Outcome:
+def model_in_force(face: Face) -> tuple[Model, list[str]]:
+    """That of the newest result, so that a rescore lasts; with a doubt if it has been lost."""
+    folders, own = face.result_folders(), face.record.model
+    with suppress(MarginscopeError):
+        return read_result_model(folders[-1]) if folders else own, []
+    lost = {event["model"] for event in face.events("result")[-1:]} - {own.name}
+    return own, [
+        f"The newest result, by the model {name!r}, is damaged, so this one is by {own.name!r}. "
+        "Run `marginscope rescore` again."
+        for name in lost
+    ]
+
+
+def score_stored(
+    face: Face, model: Model | None, progress: Progress = no_progress, doubts: Sequence[str] = ()
+) -> Outcome:
     """Work the result out afresh from the tiles, by the face's own model unless one is given."""
     if model:
         _check_model(face, model)
     with Pipeline(face, model) as pipeline:
         pipeline.run(pipeline.stored(), f"Scoring {face.name}", progress)
-        return pipeline.finish(progress=progress)
+        return pipeline.finish(doubts, progress)
 
 
 def current_outcome(
@@ -61,7 +76,8 @@ def current_outcome(
         recorded = face.recorded_outcome()
     if recorded and _still_holds(face, recorded, verify):
         return recorded
-    return score_stored(face, recorded.model if recorded else None, progress)
+    model, doubts = model_in_force(face)
+    return score_stored(face, model, progress, doubts)
 
 
 def rescore(face: Face, model: Model, progress: Progress = no_progress) -> Outcome:
@@ -81,6 +97,8 @@ def copy_face(
     face = case.face_to_resume(source.name, resume) or case.add_face(source.record)
     if face.record.created != source.record.created:
         raise InputError(f"Face {face.name!r} of {case.path} is another scan. Give a new --out.")
+    # The source may have been resumed or extended since the first copy.
+    face.update(**dict(source.record))
     face.require_room(len(face.record.sites) - len(face.takes()))
     with Pipeline(face, model) as pipeline:
         fetches = pipeline.stored()

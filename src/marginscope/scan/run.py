@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from marginscope.calibration.record import Calibration
+from marginscope.calibration.record import Calibration, doubts_about
 from marginscope.cases.case import Case
 from marginscope.cases.face import Face
 from marginscope.cases.outcome import Outcome
@@ -22,7 +22,7 @@ from marginscope.scan.itinerary import Itinerary
 from marginscope.scan.live import LiveFace
 from marginscope.scan.pipeline import Pipeline, ScoredTile
 from marginscope.scan.plan import FaceRequest, plan_sites
-from marginscope.scan.replay import keep_outcome, warm_up
+from marginscope.scan.replay import keep_outcome, model_in_force, score_stored, warm_up
 from marginscope.scan.survey import survey_face
 from marginscope.scoring.model import load_model
 from marginscope.sectioning.quality import TileQuality
@@ -83,6 +83,7 @@ def _new_record(
         phases=rig.phases,
         sites=plan_sites(scope, request),
         model=model,
+        size_mm=request.size_mm,
         orientation=dict(request.orientation),
         edge_is_meant=request.edge_is_meant,
         extend=request.extend and not request.edge_is_meant,
@@ -158,13 +159,19 @@ class _Scan:
             itinerary.recall(score.take, score.quality)
         finished = face.record.finished or only is None
         face.log("scanning", sites=itinerary.remaining)
-        face.update(finished=False)
+        face.update(finished=False, doubts=self._doubts())
         with _prompt_threads():
             Acquisition(scope, pipeline, itinerary).run(self._control, self._progress)
         if fault := itinerary.lasting_fault:
             return [f"The scan gave up after several tiles in a row failed: {fault.reason}."]
         face.update(finished=finished)
         return []
+
+    def _doubts(self) -> tuple[str, ...]:
+        """They stay with the face, whose tiles are no better once the rig has been mended."""
+        record = self._face.record
+        calibration = Calibration.model_validate(record.calibration) if record.calibration else None
+        return tuple(dict.fromkeys([*record.doubts, *doubts_about(self._scope.rig, calibration)]))
 
     def _conclude(self, pipeline: Pipeline, doubts: list[str]) -> Outcome:
         pipeline.drain()
@@ -174,6 +181,8 @@ class _Scan:
             changes = {"glass_counts": learnt.glass_counts, "scale": learnt.scale}
             if (updated := survey.model_copy(update=changes)) != survey:
                 self._face.update(survey=updated)
+        if (model := model_in_force(self._face)[0]) != pipeline.model:
+            return keep_outcome(self._face, score_stored(self._face, model, self._progress, doubts))
         return keep_outcome(self._face, pipeline.finish(doubts, self._progress))
 
     def _scored(self, tile: ScoredTile) -> None:

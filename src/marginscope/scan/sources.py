@@ -6,18 +6,22 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
+import numpy as np
+
 from marginscope.cases.case import Case
+from marginscope.cases.face import Face
 from marginscope.cases.outcome import Outcome
 from marginscope.cases.records import FaceRecord, Site
 from marginscope.cases.tiles import RawTile, Take
-from marginscope.errors import InputError
+from marginscope.errors import InputError, StorageError
 from marginscope.files.listing import expand, natural_order
+from marginscope.files.text import storable
 from marginscope.images.planes import SUFFIXES, Plane, list_planes, stack_planes
 from marginscope.images.positions import Position, read_positions
 from marginscope.progress import Progress, no_progress
 from marginscope.scan.assembly import extent, site_origins
 from marginscope.scan.pipeline import Pipeline
-from marginscope.scan.replay import keep_outcome
+from marginscope.scan.replay import keep_outcome, model_in_force
 from marginscope.scoring.model import Model
 
 XY = tuple[float, float]
@@ -68,7 +72,7 @@ def find_source(
         tile_shape=tiles[0][0].shape,
         phases=phases,
         sites=tuple(
-            Site(xy_um=xy_um, name=frames[0].path.name)
+            Site(xy_um=xy_um, name=storable(frames[0].path.name))
             for frames, xy_um in zip(
                 tiles, corners or _apart(tiles, pixel_size_um, model.bin_um), strict=True
             )
@@ -99,16 +103,40 @@ def process_source(
         raise InputError(
             f"Face {face.name!r} was made from other files or settings. Give another --face."
         )
-    face.require_room(len(record.sites) - len(face.takes()))
-    with Pipeline(face) as pipeline:
+    takes = face.takes()
+    wanted = [
+        site
+        for site, frames in enumerate(source.tiles)
+        if not (site in takes and _is_stored(face, takes[site][max(takes[site])], frames))
+    ]
+    face.require_room(len(wanted))
+    model, doubts = model_in_force(face)
+    with Pipeline(face, model) as pipeline:
         fetches = pipeline.stored()
-        for site, frames in enumerate(source.tiles):
+        for site in wanted:
             take = Take(
-                site=site, number=0, xy_um=record.sites[site].xy_um, simulated=record.simulated
+                site=site,
+                number=max(takes.get(site, [-1])) + 1,
+                xy_um=record.sites[site].xy_um,
+                simulated=record.simulated,
             )
-            fetches.setdefault(site, [pipeline.storing(partial(_read, take, frames))])
+            fetch = pipeline.storing(partial(_read, take, source.tiles[site]))
+            fetches.setdefault(site, []).append(fetch)
         pipeline.run(fetches, "Processing", progress)
-        return keep_outcome(face, pipeline.finish(progress=progress))
+        return keep_outcome(face, pipeline.finish(doubts, progress))
+
+
+def _is_stored(face: Face, file_name: str, frames: Frames) -> bool:
+    """False if the stored tile is damaged. Cameras reuse file names, so the pixels are compared."""
+    try:
+        stored = face.read_tile(file_name)
+    except StorageError:
+        return False
+    if not np.array_equal(stored.frames, stack_planes(frames)):
+        raise InputError(
+            f"Face {face.name!r} holds other frames than {frames[0].path}. Give another --face."
+        )
+    return True
 
 
 def _read(take: Take, frames: Frames) -> RawTile:
@@ -126,6 +154,11 @@ def _as_tiles(planes: list[Plane], phases: int) -> list[Frames]:
                     first.path.name, *first.shape[::-1], plane.path.name, *plane.shape[::-1]
                 )
                 + "Give frames of one size, or process them as separate faces."
+            )
+        if plane.depth != first.depth:
+            raise InputError(
+                f"{first.path.name} is {first.depth} and {plane.path.name} is {plane.depth}, so "
+                "their brightness cannot be compared. Save all frames alike."
             )
     if len(planes) % phases:
         raise InputError(
@@ -177,7 +210,7 @@ def _matched(tiles: Sequence[Frames], positions: list[Position], path: Path) -> 
     by_name: dict[str, list[XY]] = {}
     for position in positions:
         by_name.setdefault(_key(position.name), []).append(position.xy_um)
-    corners = []
+    corners, used = [], set()
     for frames in tiles:
         key = next((k for k in (_key(p.path.name) for p in frames) if by_name.get(k)), None)
         if key is None:
@@ -185,6 +218,13 @@ def _matched(tiles: Sequence[Frames], positions: list[Position], path: Path) -> 
                 f"{path} has no position for {frames[0].path.name}. Add a line for it."
             )
         corners.append(by_name[key].pop(0))
+        used.add(key)
+    for key in sorted(used):
+        if set(by_name[key]) - set(corners):
+            raise InputError(
+                f"{path} has more positions for {key} than that file has tiles, so part of the "
+                "face would go unseen. Check --phases, and that the file is whole."
+            )
     given = {_key(plane.path.name) for frames in tiles for plane in frames}
     if absent := [position.name for position in positions if _key(position.name) not in given]:
         raise InputError(

@@ -16,6 +16,7 @@ from marginscope.scan.replay import current_outcome
 from marginscope.scoring.foci import Focus
 
 UNSTITCHED = "The tiles have no positions, so they are laid out apart, unstitched."
+IMAGED_AREA_ONLY = "The verdict covers the imaged area only."
 
 _PAIRS = (("superior", "inferior"), ("medial", "lateral"), ("anterior", "posterior"))
 _OPPOSITES = {a: b for pair in (*_PAIRS, ("proximal", "distal")) for a, b in (pair, pair[::-1])}
@@ -129,6 +130,8 @@ def _face_lines(face: dict[str, Any]) -> list[str]:
         f"{share_text(face['assessed_fraction'])} of the tissue; "
         f"{face['positive_fraction']:.1%} of that flagged by the model {face['model']!r}.",
     ]
+    if face["edge_is_meant"]:
+        lines.append(IMAGED_AREA_ONLY)
     kind, listed = "Focus", face["foci"]
     if face["verdict"] == "no-focus-found":
         lines.append(face["rule_tested_on"])

@@ -1,0 +1,113 @@
+"""What neighbouring tiles say about each other: whether they match, and what lies between."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from marginscope.mosaic.layout import Layout
+from marginscope.mosaic.placement import Placement
+from marginscope.scan.tile import TileScore
+from marginscope.scoring.probability import ProbabilityMap
+from marginscope.scoring.segmentation import TileNuclei
+from marginscope.status import Status
+
+# Registration is sure to succeed in an overlap this wide that holds this many nuclei.
+_SURE_OVERLAP_PX, _SURE_NUCLEI = 48, 40
+# Less than either may be the specimen's edge, which two tiles need not put in the same cell.
+_CONTRADICTING_MM2, _CONTRADICTING_SHARE = 0.045, 0.6
+# The outline of stitched tiles has steps of up to the stage's error, which are no gaps.
+_SHALLOWEST_GAP_UM = 300.0
+
+
+def unmatched(layout: Layout, placement: Placement, scores: Mapping[int, TileScore]) -> set[int]:
+    """Tiles that ought to match an earlier neighbour and do not: tissue may have gone unseen."""
+    group = {site: {site} for site in scores}
+    for a, b in placement.links:
+        if a in group and b in group and group[a] is not group[b]:
+            small, large = sorted((group[a], group[b]), key=len)
+            large |= small
+            group.update(dict.fromkeys(small, large))
+    found = set()
+    for site, box in layout.boxes.items():
+        for other, (height, width) in layout.meeting(box).items():
+            if other >= site or group[site] is group[other]:
+                continue
+            crowded = (
+                _nuclei_under(scores[a].nuclei, layout, a, b) >= _SURE_NUCLEI
+                for a, b in ((site, other), (other, site))
+            )
+            # Of two tiles in one place, the barer may be the one that is scored.
+            stacked = 2 * height * width > box[2] * box[3]
+            if min(height, width) >= _SURE_OVERLAP_PX and (any if stacked else all)(crowded):
+                found.add(site)
+    return found
+
+
+def doubtful_glass(
+    layout: Layout, scores: Mapping[int, TileScore], pixel_size_um: float, *, lamp_checked: bool
+) -> set[int]:
+    """Empty tiles that may be unlit tissue.
+
+    Those are the ones where a neighbour shows tissue and, if the lamp was not checked, the ones
+    that no chain of empty tiles joins to glass seen beside tissue.
+    """
+    empty = {
+        site
+        for site, score in scores.items()
+        if Status.ASSESSED not in score.quality.cells and Status.GLASS in score.quality.cells
+    }
+    contradicted, vouched = set(), []
+    for site in empty:
+        for other in layout.meeting(layout.boxes[site]).keys() - empty:
+            quality = scores[other].quality
+            cells = quality.cells[_cells_under(layout, other, site, quality.cell_px)]
+            tissue = np.count_nonzero(cells == Status.ASSESSED)
+            tissue_mm2 = tissue * (quality.cell_px * pixel_size_um / 1e3) ** 2
+            if tissue_mm2 >= _CONTRADICTING_MM2 or tissue > _CONTRADICTING_SHARE * cells.size:
+                contradicted.add(site)
+            elif Status.GLASS in cells:
+                vouched.append(site)
+    if lamp_checked:
+        return contradicted
+    doubted = set(empty)
+    while vouched:
+        if (site := vouched.pop()) in doubted and site not in contradicted:
+            doubted.remove(site)
+            vouched += layout.meeting(layout.boxes[site]).keys() & doubted
+    return doubted
+
+
+def mark_gaps(bins: ProbabilityMap) -> None:
+    """Ground that no tile covers, with tissue on both sides, is unseen tissue and not an edge."""
+    outside = bins.status == Status.OUTSIDE
+    tissue = ~outside & (bins.status != Status.GLASS)
+    depth = max(round(_SHALLOWEST_GAP_UM / bins.bin_um), 1) | 1
+    gaps = _gaps_in_rows(outside, tissue, depth) | _gaps_in_rows(outside.T, tissue.T, depth).T
+    bins.status[gaps] = Status.MISSING
+    bins.tissue_share[gaps] = 1
+
+
+def _gaps_in_rows(outside: NDArray, tissue: NDArray, depth: int) -> NDArray[np.bool_]:
+    def after_tissue(step: int) -> NDArray[np.bool_]:
+        covered = np.where(outside[:, ::step], 0, np.arange(outside.shape[1]))
+        last = np.maximum.accumulate(covered, axis=1)
+        return np.take_along_axis(tissue[:, ::step], last, axis=1)[:, ::step]
+
+    between = np.ascontiguousarray(outside & after_tissue(1) & after_tissue(-1), np.uint8)
+    return cv2.morphologyEx(between, cv2.MORPH_OPEN, np.ones((depth, 1)), borderValue=(0,)) > 0
+
+
+def _nuclei_under(nuclei: TileNuclei, layout: Layout, site: int, other: int) -> int:
+    in_other = nuclei.regions[:, :2] + np.subtract(layout.boxes[site], layout.boxes[other])[:2]
+    return int(((in_other >= 0) & (in_other < nuclei.shape)).all(axis=1).sum())
+
+
+def _cells_under(layout: Layout, site: int, other: int, cell_px: float) -> tuple[slice, ...]:
+    own, theirs = layout.boxes[site], layout.boxes[other]
+    starts = (theirs[0] - own[0], theirs[1] - own[1])
+    return tuple(
+        slice(max(round(start / cell_px), 0), max(round((start + length) / cell_px), 0))
+        for start, length in zip(starts, theirs[2:], strict=True)
+    )
