@@ -3,11 +3,10 @@
     python benchmarks/console.py [viewing] [scan]
 
 Without a desktop it runs itself under Xvfb at 1920 x 1080. The camera replays prepared frames, so
-rendering is not timed. `viewing` needs 4 GB in the temporary folder. Memory is read on Unix only.
+rendering is not timed. `viewing` needs 4 GB in the temporary folder.
 """
 
 import os
-import resource
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from unittest.mock import patch
 import numpy as np
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtWidgets import QApplication
+from timing import peak_memory_mb
 
 from marginscope.calibration.record import commission
 from marginscope.cases.case import writing_case
@@ -184,8 +184,7 @@ def viewing(folder):
             )
             run_until(lambda: window.console.review.pyramid.sharp)
             median, worst, wait, stall = (1e3 * seconds for seconds in tour(window))
-            unit = 1 if sys.platform == "darwin" else 1024
-            peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+            peak_gb = peak_memory_mb() / 1e3
             print(
                 f"{columns * rows} tiles, reopened: a frame {median:.1f} ms (worst {worst:.1f}), "
                 f"sharp at most {wait:.0f} ms after a move, longest stall {stall:.0f} ms; "

@@ -7,11 +7,12 @@ first frame to the recorded result.
 """
 
 import math
-import resource
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from timing import peak_memory_mb
 
 from marginscope.calibration.record import load_calibration
 from marginscope.cases.case import writing_case
@@ -78,7 +79,7 @@ def main(tiles="400", shape="1376x1040", *paces_ms):
             f"{whole_s / devices_s:.3f}x the devices, {area_cm2 / whole_s * 60:.1f} cm²/min; "
             f"result {tail_s:.2f} s ({tail_s / whole_s:.1%}) after the last frame; "
             f"{outcome.result.assessed_fraction:.1%} assessed; "
-            f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB",
+            f"peak {peak_memory_mb():.0f} MB",
             flush=True,
         )
 

@@ -5,15 +5,13 @@ python benchmarks/process.py [TILES ...]
 """
 
 import math
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import tifffile
+from timing import run_command, run_python
 
 ROWS, COLUMNS, STEP_ROWS, STEP_COLUMNS = 1040, 1376, 936, 1238
 MOST_PEER_TILES = 400
@@ -60,21 +58,11 @@ def write_tiles(folder, side):
     (folder / "positions.csv").write_text("\n".join(lines))
 
 
-def timed(*arguments):
-    """Seconds and peak megabytes of one Python process."""
-    start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    child = subprocess.Popen([sys.executable, *map(str, arguments)], **quiet)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - start, usage.ru_maxrss / 1e3
-
-
 def main(*counts):
     for side in (round(math.sqrt(int(count))) for count in counts or (20, 400)):
         with tempfile.TemporaryDirectory() as name:
             folder, tiles = Path(name), side**2
-            timed(__file__, "write", folder, side)
+            run_python(__file__, "write", folder, side)
             where = "--positions", folder / "positions.csv", "--pixel-size-um", 1.5
             commands = {
                 "process": (folder, *where, "--out", folder / "case"),
@@ -83,11 +71,11 @@ def main(*counts):
                 "export": (folder / "case", "--out", folder / "open"),
             }
             for command, arguments in commands.items():
-                seconds, peak_mb = timed("-m", "marginscope", command, *arguments)
+                seconds, peak_mb, _ = run_command(command, *arguments)
                 line = f"{tiles} tiles, {command}: {seconds:.2f} s, "
                 line += f"{seconds / tiles * 1e3:.1f} ms a tile, {peak_mb:.0f} MB"
                 if command == "process" and tiles <= MOST_PEER_TILES:
-                    peer_s = timed(__file__, "peer", folder)[0]
+                    peer_s = run_python(__file__, "peer", folder)[0]
                     line += f"; the script {peer_s:.2f} s ({peer_s / seconds:.1f}x)"
                 print(line, flush=True)
 

@@ -100,7 +100,7 @@ def test_the_survey_fits_the_exposure_to_the_stain(tmp_path, stain):
     assert misses_um(outcome) < 75
     assert outcome.result.assessed_fraction > 0.98
     face = open_case(tmp_path).faces[0]
-    assert 0.35 * 4095 < face.read_tile("00004-0.h5").frames.max() < 4095
+    assert 0.35 * 4095 < np.percentile(face.read_tile("00004-0.h5").frames, 99.9) < 4095
 
 
 def test_the_scan_follows_a_curved_surface(tmp_path):

@@ -91,7 +91,8 @@ def _phantom(
     image, stored_um = read_image(Path(kind))
     if not (pixel_size_um := pixel_size_um or stored_um):
         raise InputError(
-            f"{kind} does not record its pixel size. Set the Scene property ImagePixelSizeUm."
+            f"{kind} does not record its pixel size. Give --pixel-size-um, or in a rig file the "
+            "Scene property ImagePixelSizeUm."
         )
     return photograph(image, pixel_size_um)
 
