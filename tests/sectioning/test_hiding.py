@@ -12,6 +12,7 @@ from marginscope.scoring.scale import face_scale, scale_evidence
 from marginscope.scoring.segmentation import segment_tile
 from marginscope.scoring.verdict import judge_face
 from marginscope.sectioning.demodulation import demodulate
+from marginscope.sectioning.estimation import estimate_pattern
 from marginscope.sectioning.patterns import Pattern, even_phases
 from marginscope.sectioning.quality import face_glass_counts, inspect_tile
 from marginscope.sectioning.sensor import Sensor
@@ -28,12 +29,14 @@ ROWS, COLUMNS = np.indices(SHAPE)
 PATCH = np.hypot(ROWS - 200, COLUMNS - 256) < 133
 REGIONS = {"whole": ROWS >= 0, "half": COLUMNS >= 140, "patch": PATCH}
 RIG = {"sensor": Sensor(100, None, 1, 0.3), "pattern": Pattern((0, 1 / 21), even_phases(3), 0.6)}
+SIMULATED_PATTERN = estimate_pattern(render_frames(make_specimen("uniform"), WINDOW))
+GLASS_COUNTS = 135
 either_way = pytest.mark.parametrize("rig", [{}, RIG], ids=["files", "calibrated"])
 
 
-def judged(frames, rig, scale=None):
+def judged(frames, rig, scale=None, glass_counts=None):
     section = demodulate(frames, **rig)
-    quality = inspect_tile(frames, section, 1.5, **rig)
+    quality = inspect_tile(frames, section, 1.5, glass_counts=glass_counts, **rig)
     parts = (section.section, quality.cells, quality.cell_px, 1.5)
     scale = scale or face_scale(scale_evidence(*parts), MODEL)
     grid = BinGrid(SHAPE, 1.5, MODEL)
@@ -64,10 +67,10 @@ def moved(image, distance_px, angle_deg):
 
 
 SPOILERS = {
-    **{f"blur {s}": lambda im, _, s=s: gaussian(im, s) for s in (1.5, 2, 3, 6)},
+    **{f"blur {s}": lambda im, _, s=s: gaussian(im, s) for s in (1.5, 2, 3, 7, 14, 30)},
     **{
         f"smear {n} at {a}": lambda im, _, n=n, a=a: smeared(im, n, a)
-        for n, a in ((7, 0), (8, 25), (12, 45), (20, 90))
+        for n, a in ((7, 0), (8, 25), (12, 45), (20, 90), (80, 10))
     },
     **{
         f"shaken {d}": lambda im, frame, d=d: gaussian(moved(im, d, 20 + 120 * frame), 2.7)
@@ -89,6 +92,41 @@ def test_blur_and_movement_never_hide_a_focus(bench, rig, kind, region, spoiler)
     verdict, _, scale = judged(frames(lambda image, _: image), rig)
     assert verdict == "suspicious"
     assert judged(frames(SPOILERS[spoiler]), rig, scale)[0] != "no-focus-found"
+
+
+@either_way
+@pytest.mark.parametrize("kind", ["muscle", "fat"])
+@pytest.mark.parametrize("region", ["whole", "patch"])
+def test_no_defocus_and_no_weakness_of_stain_hides_a_focus(rig, kind, region):
+    def frames(stain=1.0, z_um=0):
+        focus = Patch(0, 0, 330, Tissue.TUMOUR)
+        specimen = make_specimen(kind, 1, edge=False, foci=[focus], stain=stain)
+        return render_frames(specimen, WINDOW, z_um=z_um)
+
+    rig = rig and {"sensor": Sensor(100, 4095, 0.12, 2), "pattern": SIMULATED_PATTERN}
+    sound = frames()
+    verdict, _, scale = judged(sound, rig)
+    assert verdict == "suspicious"
+    faults = [{"stain": stain} for stain in (0.35, 0.25, 0.12, 0.08, 0.04, 0.02)]
+    for fault in faults + [{"z_um": z_um} for z_um in (30, 40, 50, 70, 110, 250)]:
+        spoilt = np.where(REGIONS[region], frames(**fault), sound)
+        assert judged(spoilt, rig, scale, GLASS_COUNTS)[0] != "no-focus-found", fault
+
+
+@pytest.mark.parametrize("times_dimmer", [6, 12, 25, 50])
+def test_a_tile_of_tumour_far_dimmer_than_its_face_is_unseen(bench, times_dimmer):
+    tumour = spots(0.008, background=0.1)
+    _, _, scale = judged(bench.expose(tumour, 0.6, counts=20000), {})
+    verdict, quality, _ = judged(bench.expose(tumour, 0.6, counts=20000 / times_dimmer), {}, scale)
+    assert np.all(quality.cells == Status.ASSESSED), "only the face's scale shows this fault"
+    assert verdict == "incomplete"
+
+
+def test_an_even_patch_without_nuclei_is_sound_tissue(bench):
+    specimen = spots(0.0015) * ~PATCH + 0.15
+    verdict, quality, _ = judged(bench.expose(gaussian(specimen, 0.5), 0.6, haze=300), {})
+    assert np.all(quality.cells == Status.ASSESSED)
+    assert verdict == "no-focus-found"
 
 
 def spots(density, background=0.0, seed=0):

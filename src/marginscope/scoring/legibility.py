@@ -16,8 +16,10 @@ _BRIGHT = 1.05
 _LEAST_SEGMENTED_SHARE = 0.02
 # Tissue is too faint where a whole patch is crowded with peaks that all stay within this range.
 _FAINT_PATCH_UM = 150.0
-_FAINT_RANGE_GREY = 45
-_FAINTEST_PEAK_GREY = 6
+_FAINT_RANGE_GREY = 52
+# Peaks count however dim they are, if they clear the noise and these shares of the patch's own
+# range and level. Lesser ones are the grain of smooth tissue.
+_LEAST_RISE_OF_RANGE, _LEAST_RISE_OF_LEVEL = 0.25, 0.15
 _CROWDED_PER_MM2 = 1200
 
 
@@ -53,14 +55,24 @@ def _faint(
     """Crowded nuclei that the face's scale leaves too low to segment, as under patchy stain."""
     cell_um = cell_px * pixel_size_um
     patch = np.ones((2 * int(_FAINT_PATCH_UM / cell_um / 2) + 1,) * 2, np.uint8)
-    quiet = (cv2.dilate(ranges, patch) < _FAINT_RANGE_GREY) & (cells == Status.ASSESSED)
+    widest = cv2.dilate(ranges, patch)
+    quiet = (widest < _FAINT_RANGE_GREY) & (cells == Status.ASSESSED)
     if not quiet.any():
         return quiet
-    table = peaks.find_peaks(section, cells, cell_px, pixel_size_um)
-    table = table[table[:, peaks.RISE] > scale * _FAINTEST_PEAK_GREY / 255]
-    rows, columns = (table[:, [peaks.ROW, peaks.COLUMN]] // cell_px).astype(np.intp).T
-    counts = np.bincount(rows * cells.shape[1] + columns, minlength=cells.size)
-    per_cell = cv2.blur(counts.reshape(cells.shape).astype(np.float32), patch.shape)
+    counts = np.zeros(cells.shape, np.float32)
+    around = cv2.dilate(quiet.astype(np.uint8), patch)
+    # Patch by patch, because a dim one has less noise than the bright tissue round it.
+    for left, top, width, height, _ in cv2.connectedComponentsWithStats(around)[2][1:]:
+        box = np.s_[top : top + height, left : left + width]
+        pixels = section[tuple(slice(side.start * cell_px, side.stop * cell_px) for side in box)]
+        table = peaks.find_peaks(pixels, cells[box] | (1 - around[box]), cell_px, pixel_size_um)
+        rows, columns = (table[:, [peaks.ROW, peaks.COLUMN]] // cell_px).astype(np.intp).T
+        span = np.minimum(widest[box][rows, columns], _FAINT_RANGE_GREY) * (scale / 255)
+        least = np.maximum(_LEAST_RISE_OF_RANGE * span, _LEAST_RISE_OF_LEVEL * table[:, peaks.BASE])
+        found = np.zeros((height, width), np.float32)
+        np.add.at(found, (rows, columns), table[:, peaks.RISE] > least)
+        counts[box] = np.maximum(counts[box], found)
+    per_cell = cv2.blur(counts, patch.shape)
     crowded = per_cell >= _CROWDED_PER_MM2 * (cell_um / 1000) ** 2
     return cv2.dilate((quiet & crowded).astype(np.uint8), patch) > 0
 

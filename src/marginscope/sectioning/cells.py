@@ -114,7 +114,7 @@ def measure_detail(image: NDArray[np.float32], grid: Grid) -> Detail:
     # Mirrored out to whole cells, and beyond by the longest lag.
     side, reach = grid.cell_px // step, LAGS[-1]
     below, right = grid.cells[0] * side - height, grid.cells[1] * side - width
-    padded = cv2.copyMakeBorder(
+    padded: NDArray = cv2.copyMakeBorder(
         binned, reach, reach + below, reach, reach + right, cv2.BORDER_REFLECT_101
     )
     sums = _bands(padded, side, *grid.cells)

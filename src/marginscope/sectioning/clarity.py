@@ -8,7 +8,8 @@ from marginscope.sectioning.masks import Mask, highest, pooled
 
 # Some nucleus or membrane lies within this distance in any tissue, fat included.
 _STAIN_WINDOW_UM = 350.0
-_LEAST_SIGNAL_TO_NOISE = 4.0
+# Below this, too few of a tumour's nuclei clear the noise to show that they are crowded.
+_LEAST_SIGNAL_TO_NOISE = 8.0
 # Below this the section is too noisy to show how sharp it is.
 CLEAR_SIGNAL_TO_NOISE = 20.0
 _FULL_SCALES = (255, 1023, 4095, 16383, 32767, 65535, 65520, 65532, 65472)

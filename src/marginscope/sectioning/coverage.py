@@ -116,7 +116,7 @@ def _is_cloudy(level: Map, where: Mask) -> bool:
 
 def _chance_gaps(doubt: Mask, shown: Mask, tissue: Mask, light: Light, grid: Grid) -> Mask:
     """Where only scattered nuclei take the stripes, wider gaps between them are to be expected."""
-    share = shown.sum() / max(tissue.sum(), 1)
+    share = int(shown.sum()) / max(int(tissue.sum()), 1)
     if not (doubt.any() and 0 < share < 0.4):
         return np.zeros_like(doubt)
     span = grid.span(_DROPLET_UM / share**0.5 * 1.3)
@@ -158,7 +158,8 @@ def brightest_glass(tissue_counts: float, zero: float, zero_is_known: bool) -> f
 
 def is_mostly_glass(light: Light) -> bool:
     """Whether something is brighter than the face's glass, but in under a tenth of the tile."""
-    return light.glass_counts is not None and 0 < np.mean(light.level > light.glass_counts) < 0.1
+    limit = light.glass_counts
+    return limit is not None and 0 < float(np.mean(light.level > limit)) < 0.1
 
 
 def is_blank(light: Light, noise_counts: float) -> bool:

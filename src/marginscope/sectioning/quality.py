@@ -184,6 +184,7 @@ def _inspect_striped(
     if shadows.blocked(cover, detail, light.level):
         cover, doubt = Coverage(cover.tissue, np.zeros_like(cover.glass)), Status.DARK
     cells = _judge(tile, cover, detail, detail.peak, variance, doubt, moved)
+    cells[shadows.barely_stained(cover.glass, detail, variance, grid)] = Status.WEAK_STAIN
     uneven = shadows.unevenly_lit(modulation, variance, seen, grid)
     cells[uneven & (cells == Status.ASSESSED)] = Status.DARK
     return cells
@@ -222,6 +223,8 @@ def _judge(
         cells[shadows.too_dim(sharp, peak, tissue, grid)] = Status.WEAK_STAIN
         cells[sharpness.blurred(sharp, tissue, tile.pattern is not None, grid)] = Status.BLURRED
         cells[sharpness.washed_out(sharp, light.level - light.zero, tissue, grid)] = Status.BLURRED
+        if moved is not None:
+            cells[sharpness.smoothed_out(sharp, variance, tissue, grid)] = Status.BLURRED
         tissue_counts = quantile(light.level[tissue], 0.5)
         tile.figures.update(
             tissue_counts=tissue_counts,

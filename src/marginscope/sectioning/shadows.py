@@ -52,6 +52,15 @@ def blocked(cover: Coverage, detail: Detail, level: Map) -> bool:
     return bool(haze > 0.25 * (light.mean() - dark) and glow < 0.01 * haze)
 
 
+def barely_stained(glass: Mask, detail: Detail, variance: Map, grid: Grid) -> Mask:
+    """What gives as little light as glass, but is full of detail. Dust is scattered, dye even."""
+    if not glass.any():
+        return glass
+    floor = np.maximum(variance * 20 / grid.step_px**2, (0.5 * detail.level) ** 2) + 1e-100
+    full = pooled(np.minimum(detail.bands[1] / floor, 2) * glass, 5) > 1.3
+    return glass & grown(full, grid.span(2 * _WINDOW_UM))
+
+
 def too_dim(sharpness: Sharpness, peak: Map, tissue: Mask, grid: Grid) -> Mask:
     """Crowded nuclei that are far dimmer than the rest of the tile: one scale cannot serve both."""
     span, detail = grid.span(_WINDOW_UM), sharpness.detail

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from marginscope.sectioning.cells import Detail, Grid, Map, Modulation, measure_directions
-from marginscope.sectioning.masks import Mask, grown, joined_to, pooled, quantile, wide_parts
+from marginscope.sectioning.masks import (
+    Mask,
+    grown,
+    joined_to,
+    pooled,
+    pooled_over,
+    quantile,
+    wide_parts,
+)
 
 _WINDOW_UM = 170.0
 # As the standard deviation of a Gaussian spot. Sharp nuclei at 4.4 µm resolution give 2.7.
@@ -14,6 +22,7 @@ _WINDOW_UM = 170.0
 _CROWDED_BLURRED_UM = 3.25
 _BLURRED_UM = 3.55
 _APART_BLURRED_UM = 4.9
+_DISSOLVED_UM = 5.5
 # How evenly the detail is shared among cells: 0.9 in tumour, 0.5 in muscle and fat.
 _PACKED, _CROWDED, _SCATTERED = 0.84, 0.75, 0.55
 # How much of the fine detail keeps to one direction: 0.05 in tumour, 0.55 once smeared by 9 µm.
@@ -97,6 +106,7 @@ def blurred(sharpness: Sharpness, tissue: Mask, known_optics: bool, grid: Grid) 
         found |= wide_parts(
             merging & doubtful & (sharpness.crowded | (spot_um > _APART_BLURRED_UM)), 3
         )
+        found |= wide_parts(doubtful & (spot_um > _DISSOLVED_UM), 5)
     if (packed := tissue & (sharpness.evenness > _PACKED)).any():
         found |= wide_parts(packed & _streaked(sharpness.detail, tissue, grid), 3)
     if not found.any():
@@ -117,6 +127,25 @@ def washed_out(sharpness: Sharpness, light: Map, tissue: Mask, grid: Grid) -> Ma
     usual_light, usual_section = (quantile(values[detailed], 0.5) for values in (light, section))
     blank &= (light > 1.15 * usual_light) & (section * usual_light < 0.5 * usual_section * light)
     return tissue & grown(wide_parts(blank, 5), grid.span(_WINDOW_UM))
+
+
+def smoothed_out(sharpness: Sharpness, variance: Map, tissue: Mask, grid: Grid) -> Mask:
+    """Patches that take the stripes but have lost all detail, as under a moving stage.
+
+    Tissue that merely lacks nuclei is dark, or as even and as dim as the ground between them.
+    """
+    detail, detailed = sharpness.detail, tissue & (sharpness.spot_um > 0)
+    level = detail.level
+    blank = wide_parts(tissue & ~detailed & (level**2 > 9 * variance), 3)
+    if not blank.any():
+        return blank
+    if detailed.any():
+        ground = np.minimum(detail.valley + 2.5 * np.sqrt(variance) / grid.step_px, level)
+        grain = (level - pooled_over(level, blank, 3)) ** 2 - 2 * variance / grid.cell_px**2
+        mottled = pooled_over(np.where(blank, grain, 0), blank, 5) > (0.01 * level) ** 2
+        raised = level > 1.2 * quantile(ground[detailed], 0.75)
+        blank &= (mottled | raised) & (level > 0.03 * quantile(detail.peak[detailed], 0.9))
+    return tissue & grown(wide_parts(blank, 3), grid.span(1.3 * _WINDOW_UM))
 
 
 def _merging(sharpness: Sharpness, tissue: Mask, grid: Grid) -> Mask:
