@@ -1,9 +1,10 @@
-"""Viability: python benchmarks/viability.py [speed | accuracy | colorectal]
+"""Viability: python benchmarks/viability.py [speed | accuracy | colorectal | unfamiliar]
 
 speed (the default) maps two 2-gigapixel slides with different amounts of tissue, and reports time
 and peak memory. accuracy leaves one slide out of the osteosarcoma tiles, and also tests on copies
 of the held-out tiles as other laboratories might have made them. colorectal repeats the comparison
-on another organ. All read the folder named by MARGINSCOPE_TEST_DATA.
+on another organ. unfamiliar maps held-out tumour, and tissue that the model never saw. All read
+the folder named by MARGINSCOPE_TEST_DATA.
 """
 
 import os
@@ -24,6 +25,9 @@ from marginscope.histology.viability.evaluation import (
     summary,
 )
 from marginscope.histology.viability.examples import Example, find_examples, groups_of
+from marginscope.histology.viability.model import CLASSES
+from marginscope.histology.viability.slide_job import analyse_slide
+from marginscope.histology.viability.training import train
 
 DATA = Path(os.environ["MARGINSCOPE_TEST_DATA"])
 TILES = DATA / "osteosarcoma_viability"
@@ -115,6 +119,32 @@ def colorectal(_):
         show(f"Colorectal, seven folds by patch, {method}", cross_validate(examples, folds, method))
 
 
+def unfamiliar(_):
+    def report(title, rows):
+        shares = np.array([row["unfamiliar_fraction"] or 0 for row in rows])
+        areas = np.array([row["tumour_mm2"] for row in rows])
+        print(
+            f"{title}: {shares @ areas / areas.sum():.0%} of {areas.sum():.2f} mm² called tumour "
+            f"is unfamiliar; {sum('unlike' in row['note'] for row in rows)} of {len(rows)} warned",
+            flush=True,
+        )
+
+    examples, held_out = find_examples(TILES, 1.0), ([], [], [])
+    slides = groups_of(examples, TILES / "labels.csv", "slide")
+    for model, held in leaving_each_out(examples, slides, "morphology"):
+        for example in (one.example for one in held):
+            row = analyse_slide(example.path, model=model, pixel_size_um=1.0)
+            held_out[example.label].append(row)
+    for name, rows in zip(CLASSES, held_out, strict=True):
+        report(f"Held-out {name}", rows)
+    model = train(examples)
+    for title, name in (("Skin", "cmu-1-small-region.svs"), ("Carcinoma", "OS-1-detail.ome.tif")):
+        report(title, [analyse_slide(DATA / "slide_formats" / name, model=model)])
+    for kind in ("LYM", "MUS", "STR", "NORM", "TUM"):
+        paths = sorted((DATA / "colorectal_tissue" / kind).iterdir())
+        report(kind, [analyse_slide(path, model=model, pixel_size_um=0.5) for path in paths])
+
+
 def show(title, judged):
     result = summary(judged)
     texts = [
@@ -125,8 +155,6 @@ def show(title, judged):
 
 
 if __name__ == "__main__":
-    study = {"speed": speed, "accuracy": accuracy, "colorectal": colorectal}[
-        [*sys.argv, "speed"][1]
-    ]
+    studies = {study.__name__: study for study in (speed, accuracy, colorectal, unfamiliar)}
     with tempfile.TemporaryDirectory() as scratch:
-        study(Path(scratch))
+        studies[[*sys.argv, "speed"][1]](Path(scratch))

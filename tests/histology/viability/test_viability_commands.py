@@ -140,6 +140,22 @@ def test_blurred_tissue_is_not_assessed(cli, models, section, tmp_path, method, 
     assert "blurred" in result["note"]
 
 
+def test_tumour_unlike_the_examples_is_counted_and_cautioned(cli, models, section, tmp_path):
+    command = ("viability", "map", "--model", models["morphology"], "--json")
+    known = cli(*command, save(tmp_path / "known.tif", section)).json
+    assert known["unfamiliar_fraction"] < 0.5
+    assert not known["note"]
+    # Rings of nuclei round empty lumina: glands, which no example holds.
+    glands = section[50:370, :600].copy()
+    for y, x in np.mgrid[20:320:44, 20:600:44].T.reshape(-1, 2).tolist():
+        cv2.circle(glands, (x, y), 11, (243, 243, 243), -1)
+        cv2.circle(glands, (x, y), 14, (80, 50, 130), 7)
+    strange = cli(*command, save(tmp_path / "glands.tif", glands)).json
+    assert strange["unfamiliar_fraction"] > 0.9
+    assert strange["tumour_mm2"] > 0.1
+    assert "unlike the tumour in training" in strange["note"]
+
+
 def test_regions_and_what_gets_no_number(cli, models, section, tmp_path):
     slide, regions = save(tmp_path / "a.tif", section), tmp_path / "r.geojson"
     command = ("viability", "map", "--model", models["morphology"], "--json")
@@ -166,6 +182,7 @@ def test_regions_and_what_gets_no_number(cli, models, section, tmp_path):
         ({"format": "other"}, "not a viability model"),
         ({"version": 2}, "version"),
         ({"centre": [1]}, "right lengths"),
+        ({"familiar": {"centre": [1], "whitening": [[1]], "most_distance": 1}}, "right lengths"),
         ({"references": "AAAA"}, "damaged"),
     ],
 )

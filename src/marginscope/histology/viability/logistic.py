@@ -36,8 +36,9 @@ def design(features: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.n
     return np.clip((evened(features) - centre) / spread, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
 
 
-def probabilities(logits: np.ndarray) -> np.ndarray:
+def probabilities(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Viable, necrotic and host, from the three rows of ``fit_logistic``."""
+    logits = x @ weights[:, :-1].T + weights[:, -1]
     host = 1 / (1 + np.exp(logits[..., :2]).sum(axis=-1))
     viable = 1 / (1 + np.exp(-logits[..., 2]))
     return np.stack([(1 - host) * viable, (1 - host) * (1 - viable), host], axis=-1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from marginscope.errors import InputError
 from marginscope.histology.tissue import Tissue, has_colour, resampled
-from marginscope.histology.viability.model import NECROTIC, VIABLE, ViabilityModel
+from marginscope.histology.viability.model import HOST, NECROTIC, VIABLE, ViabilityModel
 from marginscope.histology.viability.texture import CELL_PX, WINDOW_PX, window_sums
 from marginscope.histology.viability.windows import LEAST_TISSUE, PIECE_PX, window_starts
 from marginscope.images.slides import Slide, View, Window
@@ -18,6 +18,7 @@ from marginscope.progress import Progress, no_progress
 
 # A window, the smoothing and the interpolation together carry a score this far.
 _REACH_PX = 4 * CELL_PX
+_MOST_UNFAMILIAR = 0.5
 
 
 class Finding(IntEnum):
@@ -38,6 +39,8 @@ class ViabilityMap:
     findings: np.ndarray
     lead: np.ndarray
     """From -1 for surely necrotic to 1 for surely viable."""
+    unfamiliar: np.ndarray | None
+    """Tumour that is unlike the model's examples of it, if the model can tell."""
     tissue: Tissue
     slide_pixel_um: float
 
@@ -63,9 +66,19 @@ class ViabilityMap:
             )
         if assessed and not tumour:
             notes.append("No tumour was found in the tissue that was assessed.")
+        unfamiliar = None
+        if tumour and self.unfamiliar is not None:
+            unfamiliar = float(self.unfamiliar[self.findings <= Finding.NECROTIC].mean())
+            if unfamiliar > _MOST_UNFAMILIAR:
+                notes.append(
+                    f"Do not rely on this: {unfamiliar:.0%} of what was called tumour is unlike "
+                    "the tumour in training, and may be normal tissue. Add such tissue to the "
+                    "examples and train again."
+                )
         return {
             "viable_fraction": areas[Finding.VIABLE] / tumour if tumour else None,
             "assessed_fraction": assessed,
+            "unfamiliar_fraction": unfamiliar,
             "tumour_mm2": tumour,
             **{f"{finding.name.lower()}_mm2": area for finding, area in areas.items()},
             "note": " ".join(notes),
@@ -106,13 +119,22 @@ def map_viability(
     lead = scores[..., VIABLE] - scores[..., NECROTIC]
     # Decision values lie about 2 apart when the SVMs are sure; probabilities, 1.
     lead = np.clip(lead / 2 if model.method == "paper" else lead, -1, 1)
-    return ViabilityMap(findings, lead, tissue, slide.require_pixel_size_um())
+    # It stays in the areas: viable tumour varies more than necrosis does, so leaving out what is
+    # unfamiliar would lower the viable fraction.
+    unfamiliar = None
+    if model.familiar:
+        outvoted = enlarged((cells[..., 5] > 0).astype(np.uint8), cv2.INTER_NEAREST)
+        unfamiliar = (outvoted > 0) & (findings <= Finding.NECROTIC)
+    return ViabilityMap(findings, lead, unfamiliar, tissue, slide.require_pixel_size_um())
 
 
 def _window_scores(
     view: View, tissue: Tissue, model: ViabilityModel, progress: Progress, piece_px: int
 ) -> np.ndarray:
-    """For each window: its three scores times its weight, its weight, and its weight if blurred."""
+    """Six numbers a window: three weighted scores, its weight if sharp and if blurred, and a vote.
+
+    Only tumour votes: with its weight if it is unfamiliar, and against that otherwise.
+    """
     starts = window_starts(view)
     near = tissue.windows(
         view,
@@ -126,9 +148,13 @@ def _window_scores(
         windows = model.describer.describe(view, piece, tissue.glass_rgb)
         weight = np.where(windows.tissue >= LEAST_TISSUE, windows.tissue * windows.inside, 0)
         sharp = weight * (windows.sharpness >= model.least_sharpness)
-        return np.dstack([model.scores(windows.features) * sharp[..., None], sharp, weight - sharp])
+        scores = model.scores(windows.features)
+        vote = sharp * (model.decide(scores) != HOST)
+        if model.familiar:
+            vote *= np.where(model.familiar.excludes(windows.features), 1, -1)
+        return np.dstack([scores * sharp[..., None], sharp, weight - sharp, vote])
 
-    grid = np.zeros((starts.height // CELL_PX, starts.width // CELL_PX, 5), np.float32)
+    grid = np.zeros((starts.height // CELL_PX, starts.width // CELL_PX, 6), np.float32)
     for piece, scored in zip(
         pieces, map_on_threads(score, pieces, "Classifying tissue", progress), strict=True
     ):

@@ -13,6 +13,7 @@ from marginscope.errors import InputError
 from marginscope.files.text import read_json, validated
 from marginscope.files.writing import write_durably
 from marginscope.histology.viability import logistic
+from marginscope.histology.viability.familiarity import Familiar
 from marginscope.histology.viability.svm import chi_squared_map
 from marginscope.histology.viability.texture import FEATURES, VAR_BINS
 from marginscope.histology.viability.windows import Describer, Method, feature_kinds
@@ -43,6 +44,7 @@ class ViabilityModel(BaseModel):
     centre: tuple[float, ...] = ()
     spread: tuple[_Positive, ...] = ()
     weights: tuple[tuple[float, ...], tuple[float, ...], tuple[float, ...]]
+    familiar: Familiar | None = None
     references: str
     """As many histograms of each class in turn: 16-bit, deflated, in base 64."""
 
@@ -71,7 +73,7 @@ class ViabilityModel(BaseModel):
         if self.method == "paper":
             return chi_squared_map(features) @ weights[:, :-1].T + weights[:, -1]
         x = logistic.design(features, np.array(self.centre), np.array(self.spread))
-        return logistic.probabilities(x @ weights[:, :-1].T + weights[:, -1])
+        return logistic.probabilities(x, weights)
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """The class for each triple of scores: tumour or host first, then viable or necrotic."""

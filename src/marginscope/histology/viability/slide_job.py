@@ -64,6 +64,10 @@ def _heat_map(found: ViabilityMap, drawn: tuple[Any, Any] | None) -> Image:
     colours = np.array([*(rgb for _, rgb in _LOOKS.values()), (0, 0, 0)], np.uint8)
     opacity = np.array([0.3, 0.3, 0, 0.6, 0.6, 0], np.float32)[found.findings]
     opacity += (found.findings <= Finding.NECROTIC) * 0.4 * np.abs(found.lead)
+    if found.unfamiliar is not None:
+        rows, columns = np.nonzero(found.unfamiliar)
+        gaps = (rows + columns) // max(max(opacity.shape) // 150, 2) % 2 == 0
+        opacity[rows[gaps], columns[gaps]] = 0
     overlay.tint(colours[found.findings], opacity, found.tissue.downsample)
     legend = {
         name: rgb for f, (name, rgb) in _LOOKS.items() if f < 3 or (found.findings == f).any()
@@ -96,7 +100,9 @@ def _page(
     if row["note"]:
         page.paragraph(row["note"], warning=True)
     page.figure(
-        overlay, "The stronger the blue or red, the surer the model. Other tissue is left grey."
+        overlay,
+        "The stronger the blue or red, the surer the model. Stripes mark what is unlike the tumour "
+        "in training. Other tissue is left grey.",
     )
     areas = found.areas_mm2()
     page.table(

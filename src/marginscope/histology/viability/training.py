@@ -10,8 +10,10 @@ import numpy as np
 from marginscope.errors import InputError
 from marginscope.histology.viability import logistic
 from marginscope.histology.viability.examples import Example, example_windows, usable
+from marginscope.histology.viability.familiarity import fit_familiar
 from marginscope.histology.viability.model import (
     CLASSES,
+    HOST,
     MOST_REFERENCES,
     ViabilityModel,
     packed_references,
@@ -137,9 +139,15 @@ def _fit_morphology(
     centre, spread = even.mean(axis=0), even.std(axis=0) + 1e-3
     x = logistic.design(windows.features, centre, spread)
     weights = logistic.fit_logistic(x, labels, images)
-    return {"centre": centre.tolist(), "spread": spread.tolist(), "weights": weights.tolist()}, len(
-        x
-    )
+    called = logistic.probabilities(x, weights).argmax(axis=1)
+    tumour = (labels != HOST) & (called == labels)
+    fitted = {
+        "centre": centre.tolist(),
+        "spread": spread.tolist(),
+        "weights": weights.tolist(),
+        "familiar": fit_familiar(windows.features[tumour], images[tumour]),
+    }
+    return fitted, len(x)
 
 
 def _require_classes(labels: Sequence[int], what: str) -> None:
