@@ -1,1 +1,1 @@
-"""Training and prediction with nnU-Net v2. Only ``record`` can be imported without torch."""
+"""Training and prediction with nnU-Net v2. Only ``record`` and ``clock`` need no torch."""

@@ -3,7 +3,6 @@
 import io
 import itertools
 import math
-import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
@@ -33,9 +32,11 @@ class Segmenter:
             with redirect_stdout(io.StringIO()):
                 self._net = nnUNetPredictor(use_mirroring=mirror, device=device, allow_tqdm=False)
                 self._net.initialize_from_trained_model_folder(str(weights_folder(model)), folds)
-        except (OSError, RuntimeError, ValueError, EOFError, pickle.PickleError) as error:
+        # Each form of checkpoint has errors of its own, with no other base in common.
+        except Exception as error:
             raise InputError(
-                f"The model {model} is incomplete ({error}). Copy it again."
+                f"Cannot load the model {model} ({error}). Copy it again, or update nnunetv2 if "
+                "a newer one trained it."
             ) from error
         if device.type == "cpu" and torch.backends.mkldnn.is_available():
             _prefer_onednn(self._net.network)

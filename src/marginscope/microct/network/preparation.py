@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nnunetv2.experiment_planning import plan_and_preprocess_api
 from nnunetv2.experiment_planning.dataset_fingerprint.fingerprint_extractor import (
     DatasetFingerprintExtractor,
 )
@@ -65,6 +66,8 @@ def convert(
         "labels": {name: label for label, name in enumerate(["background", *schedule.classes])},
         "numTraining": len(cases),
         "file_ending": ".nii",
+        # Since 2.9 the default turns each volume by its header, but prediction takes it as stored.
+        "overwrite_image_reader_writer": "SimpleITKIO",
         "dataset": cases,
     }
     (raw / "dataset.json").write_text(json.dumps(description))
@@ -74,7 +77,8 @@ def convert(
 def plan_and_preprocess(model: Path, schedule: Schedule, progress: Progress) -> None:
     """Call inside ``workspace``, after ``convert``."""
     progress("Planning", 0, 1)
-    extractor = DatasetFingerprintExtractor(DATASET, min(4, affordable_workers(memory_gb=8)))
+    workers = min(4, affordable_workers(memory_gb=8))
+    extractor = DatasetFingerprintExtractor(DATASET, workers)
     extractor.show_progress_bar = False
     # These samples serve only the Hounsfield normalisation, and the default takes gigabytes.
     extractor.num_foreground_voxels_for_intensitystats = 1e5
@@ -105,5 +109,9 @@ def plan_and_preprocess(model: Path, schedule: Schedule, progress: Progress) -> 
             planner.dataset_json,
         )
         progress("Preprocessing", done, len(planner.dataset))
+    # Since 2.9, nnU-Net lists the labelled voxels to sample from in a pass of its own.
+    if extract := getattr(plan_and_preprocess_api, "extract_sampling_locations_for_folder", None):
+        labels = manager.get_label_manager(planner.dataset_json).classes_or_regions_for_sampling
+        extract(str(arrays), labels, num_processes=workers, show_progress_bar=False)
     splits = generate_crossval_split(list(planner.dataset), n_splits=min(5, len(planner.dataset)))
     (folder / "splits_final.json").write_text(json.dumps(splits))

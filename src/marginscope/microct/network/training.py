@@ -3,8 +3,8 @@
 import hashlib
 import json
 import shutil
-import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from marginscope.errors import InputError, MarginscopeError
 from marginscope.files.writing import refuse_existing, replacing
 from marginscope.microct.dice import Dice, dice_by_class
+from marginscope.microct.network.clock import Clock
 from marginscope.microct.network.prediction import Segmenter
 from marginscope.microct.network.preparation import case_name, convert, plan_and_preprocess
 from marginscope.microct.network.record import (
@@ -32,9 +33,6 @@ from marginscope.microct.reading import read_grey, read_labels_of
 from marginscope.progress import Progress, no_progress
 
 _SAVE_EVERY_S = 300
-_TIMED_STEPS = 4
-# Validation adds a fifth as many batches, each about a third of the cost of a training step.
-_VALIDATION_SHARE = 1 + 1 / 5 / 3
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ def train(
             record.save(model)
             shutil.rmtree(model / "raw")
         splits = _read(model, "splits_final.json")
-        clock = _Clock(schedule, session)
+        clock = Clock(schedule, session.device.type, session.progress, session.announce)
         for fold in range(len(record.folds_done), schedule.folds):
             _train_fold(model, fold, schedule, clock, session)
             segmenter = Segmenter(model, [fold], session.device)
@@ -135,46 +133,12 @@ def _read(model: Path, name: str) -> Any:
     return json.loads((model / "preprocessed" / DATASET / name).read_text())
 
 
-class _Clock:
-    """Counts steps, and says how long the whole training will take once it has timed a few."""
-
-    def __init__(self, schedule: Schedule, session: Session) -> None:
-        self._session = session
-        self._total = schedule.folds * schedule.epochs * schedule.iterations
-        self._times_s: list[float] = []
-        self.done = 0
-        self.step_s = 0.0
-
-    def tick(self) -> None:
-        self.done += 1
-        if not self.step_s:
-            self._times_s.append(time.perf_counter())
-            if len(self._times_s) < min(_TIMED_STEPS, self._total):
-                return
-            self.step_s = float(np.median(np.diff(self._times_s))) if self._total > 1 else 1.0
-            left_s = (self._total - self.done) * self.step_s * _VALIDATION_SHARE
-            self._session.announce(
-                f"Expected time: {_duration_text(left_s)} on the {self._session.device.type} "
-                f"({self._total - self.done:,} steps of {self.step_s:.2g} s). Ctrl+C stops, "
-                "and --resume continues."
-            )
-        self._session.progress("Training", self.done, self._total)
-
-
-def _duration_text(seconds: float) -> str:
-    for unit, length_s in (("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length_s:
-            return f"about {seconds / length_s:,.0f} {unit}"
-    return "a minute or two"
-
-
-def _train_fold(
-    model: Path, fold: int, schedule: Schedule, clock: _Clock, session: Session
-) -> None:
+def _train_fold(model: Path, fold: int, schedule: Schedule, clock: Clock, session: Session) -> None:
     folder = weights_folder(model) / f"fold_{fold}"
-    if (folder / "checkpoint_final.pth").exists():
+    # nnU-Net 2.8 writes the first form, and 2.9 the second.
+    saved = [*folder.glob("checkpoint_*.pth"), *folder.glob("checkpoint_*.safetensors")]
+    if any(path.stem == "checkpoint_final" for path in saved):
         return
-    saved = list(folder.glob("checkpoint_*.pth"))
     torch.manual_seed(schedule.seed + fold)
     plans = _read(model, "nnUNetPlans.json") | {"continue_training": bool(saved)}
     trainer = nnUNetTrainer(
@@ -200,9 +164,14 @@ def _train_fold(
             "The GPU ran out of memory. Close other programs that use it and add --resume, or "
             "train into another folder with --small."
         ) from error
+    finally:
+        # After Ctrl+C or an error, nnU-Net leaves the processes that augment running.
+        for loader in trainer.dataloader_train, trainer.dataloader_val:
+            if hasattr(loader, "_finish"):
+                loader._finish()
 
 
-def _instrument(trainer: Any, clock: _Clock) -> None:
+def _instrument(trainer: Any, clock: Clock) -> None:
     """Wrap rather than subclass, so that checkpoints name a trainer that nnU-Net can find."""
     train_step, save_checkpoint = trainer.train_step, trainer.save_checkpoint
 
@@ -215,7 +184,9 @@ def _instrument(trainer: Any, clock: _Clock) -> None:
         return result
 
     def save_whole(filename: str) -> None:
-        with replacing(Path(filename)) as partial:
-            save_checkpoint(str(partial))
+        # nnU-Net itself replaces a safetensors file whole, and would add to its temporary name.
+        path = Path(filename)
+        with replacing(path) if path.suffix == ".pth" else nullcontext(path) as target:
+            save_checkpoint(str(target))
 
     trainer.train_step, trainer.save_checkpoint = step, save_whole
