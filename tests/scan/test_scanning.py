@@ -91,7 +91,8 @@ def test_glass_gets_one_frame_and_no_fragment_or_fat_is_skipped(tmp_path):
     ("specimen", "verdict"), [("tumour", "suspicious"), ("glass", "incomplete")]
 )
 def test_faces_of_one_kind(tmp_path, specimen, verdict):
-    assert scan(tmp_path, small_rig(Specimen=specimen, Foci="")).result.verdict == verdict
+    rig = small_rig(Specimen=specimen, Foci="")
+    assert scan(tmp_path, rig, size_mm=(1.5, 0.7)).result.verdict == verdict
 
 
 @pytest.mark.parametrize("stain", [0.25, 2.5])
@@ -169,3 +170,19 @@ def test_the_case_records_what_it_was_scanned_with(tmp_path):
     assert record["format_version"] == record["calibration"]["format_version"] == 1
     assert record["model"]["coefficients"] == [44.074, -0.962, -0.8652]
     assert "pyDevice" in record["configuration"]
+
+
+def test_a_rig_that_failed_its_check_clears_no_margin(tmp_path, monkeypatch):
+    with monkeypatch.context() as failing:
+        failing.setattr("marginscope.scan.run.doubts_about", lambda *_: ["The check failed."])
+        scan(tmp_path, small_rig(Foci=""), size_mm=(0.5, 0.5), edge_is_meant=True)
+    mended = scan(tmp_path, small_rig(Foci=""), resume=True).result
+    assert (mended.verdict, mended.reasons) == ("incomplete", ("The check failed.",))
+
+
+def test_a_resume_keeps_the_size_and_a_rescore(tmp_path, cli):
+    demo = "demo", "--headless", "--out", tmp_path, "--json"
+    cli(*demo, "--size-mm", "1.5x1")
+    assert "planned as 1.5x1 mm" in cli(*demo, "--resume", "--size-mm", "3x2").err
+    cli("rescore", tmp_path, "--model", "published-area-shape")
+    assert cli(*demo, "--resume").json["faces"][0]["model"] == "published-area-shape"

@@ -138,6 +138,9 @@ class Pyramid:
             return None
         look = self._source.look
         for key in self._wanted:
+            # Until the window asks again, these may be blocks of a layer that had finer levels.
+            if key[0] < self._source.finest_level:
+                continue
             if key in self._touched or key not in self._blocks or self._blocks[key].look != look:
                 return key
         return None

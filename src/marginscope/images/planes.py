@@ -56,7 +56,7 @@ class Plane:
         if self.page_offset is None:
             from imagecodecs import imread
 
-            return imread(self.path.read_bytes(), codec=["png", "jpeg8"])
+            return imread(self.path.read_bytes(), ["png", "jpeg8"])
         with TiffFile(self.path) as tiff:
             tiff.filehandle.seek(self.page_offset)
             image = TiffPage(tiff, index=0).asarray()
