@@ -31,6 +31,27 @@ def against_numpy(title, frames, **options):
     print_race(title, race(contenders, REPEATS))
 
 
+def live_path(normal):
+    """What a scan does with each tile, on a calibrated rig."""
+    slide = render_frames(make_specimen("uniform"), Window((0, 0)))
+    rig = {"sensor": SENSOR, "pattern": estimate_pattern(slide, sensor=SENSOR)}
+    piece = make_specimen("negative", seed=1, size_mm=(3, 3))
+    tiles = {
+        "muscle and fat": (normal, 0),
+        "tumour": (make_specimen("tumour", seed=1, edge=False), 0),
+        "the specimen's edge": (piece, 1200),
+        "a sliver on glass": (piece, 2350),
+    }
+    for name, (specimen, x_um) in tiles.items():
+        frames = render_frames(specimen, Window((x_um, 0)), gains=(1, 1.01, 0.99))
+
+        def job(frames=frames):
+            inspect_tile(frames, demodulate(frames, **rig), 1.5, glass_counts=135, **rig)
+
+        seconds = race({name: job}, REPEATS)[name]
+        print(f"1376 x 1040, demodulate and inspect_tile, {name}: {seconds * 1e3:.2f} ms")
+
+
 def main():
     specimen = make_specimen("negative", seed=1, edge=False)
     for shape in ((1040, 1376), (2048, 2048), (3290, 4350)):
@@ -40,10 +61,10 @@ def main():
         against_numpy(f"{size}, corrected, sound frames", clean)
         against_numpy(f"{size}, corrected, flicker and uneven steps", faulty)
 
+    live_path(specimen)
     frames = render_frames(specimen, Window((0, 0)))
     section = demodulate(frames, sensor=SENSOR)
     jobs = {
-        "inspect_tile": lambda: inspect_tile(frames, section, 1.5, sensor=SENSOR, glass_counts=135),
         "shows_bare_glass": lambda: shows_bare_glass(frames[0], 1.5, SENSOR, 135),
         "pattern_contrast": lambda: pattern_contrast(frames[0], section.pattern),
         "estimate_pattern": lambda: estimate_pattern(frames),

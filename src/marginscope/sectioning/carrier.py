@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from marginscope.sectioning.frames import require_finite
+from marginscope.sectioning.frames import probed, require_finite
 from marginscope.sectioning.mixing import Mixing
 
 Crop = tuple[slice, slice]
@@ -99,7 +99,7 @@ def _gain_between_bins(image: NDArray, row: np.intp, column: np.intp) -> float:
         np.exp(-1j * math.tau / side * np.outer(at + np.arange(-2, 3) / 4, np.arange(side)))
         for at, side in zip((row, column), image.shape, strict=True)
     )
-    power = np.abs(down @ (image @ along.T.astype(np.complex64))) ** 2
+    power = np.abs(down @ probed(image, along)) ** 2
     return float(power.max() / (power[2, 2] + 1e-300))
 
 
@@ -110,8 +110,8 @@ def _flicker(phasor: NDArray, light: NDArray) -> tuple[complex, float]:
         np.exp(math.tau * 1j / side * np.outer(np.arange(-4, 5), np.arange(side)))
         for side in light.shape
     )
-    low = down.astype(np.complex64) @ (phasor * taper) @ along.T.astype(np.complex64)
-    low /= np.vdot(np.abs(light), taper) + 1e-30
+    low = down @ probed(phasor * taper, along)
+    low /= np.vecdot(np.abs(light), taper).sum() + 1e-30
     flicker = complex(low[4, 4])
     low[3:6, 3:6] = 0
     return flicker, math.sqrt(np.vdot(low, low).real / 72)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from marginscope.sectioning import stepping
 from marginscope.sectioning.carrier import phasor_image
 from marginscope.sectioning.correction import find_correction
-from marginscope.sectioning.frames import as_frames
+from marginscope.sectioning.frames import as_frames, probed
 from marginscope.sectioning.patterns import Pattern
 from marginscope.sectioning.sensor import UNKNOWN_SENSOR, Sensor
 
@@ -82,7 +82,7 @@ def pattern_contrast(frame: ArrayLike, pattern: Pattern, dark_counts: float = 0.
     taper = np.hanning(width + 2)[1:-1] / ((width + 1) / 2)
     probe = taper * np.exp(-1j * math.tau * wave_c * np.arange(width))
     probe -= taper * probe.sum()
-    sums = patches @ np.stack([probe.real, probe.imag, taper], axis=1).astype(np.float32)
+    sums = probed(patches, np.stack([probe.real, probe.imag, taper]))
     along = (sums[:, 0] + 1j * sums[:, 1]).reshape(rows, height, columns)
     down = np.exp(-1j * math.tau * wave_r * stride * np.arange(height)) / height
     light = float(sums[:, 2].mean()) - dark_counts

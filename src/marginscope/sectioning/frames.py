@@ -41,6 +41,11 @@ def read_only(array: NDArray) -> NDArray:
     return view
 
 
+def probed(rows: NDArray, probes: NDArray) -> NDArray:
+    """``rows @ probes.T`` on this thread. BLAS's own threads would spin while the cores scan."""
+    return np.vecdot(probes.conj().astype(rows.dtype), rows[:, None])
+
+
 def require_finite(values: NDArray) -> None:
     if (
         values.dtype.kind == "f"

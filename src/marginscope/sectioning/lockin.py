@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from marginscope.sectioning.frames import probed
 from marginscope.sectioning.linefit import LineFit, fit_lines
 from marginscope.sectioning.lines import Lines
 
@@ -43,8 +44,8 @@ def cross_checked(fit: LineFit, lines: Lines, dark_counts: float) -> tuple[LineF
     flicker -= steps * flicker.conjugate()
 
     # Lines that all cross one edge agree with each other, so nearby frequencies are read as well.
-    detuning = np.exp(np.outer(np.arange(lines.length_px), (-3j, 3j)) * math.tau / lines.length_px)
-    beside = forward @ ((wave * phasor) @ detuning) / np.vdot(forward, forward)
+    detuning = np.exp(np.outer((-3j, 3j), np.arange(lines.length_px)) * math.tau / lines.length_px)
+    beside = forward @ probed(wave * phasor, detuning) / np.vdot(forward, forward)
     steps_error = max(steps_error, float(np.abs(beside).max()))
     if abs(fit.leaks[2] - steps) < 4 * steps_error:
         return fit, 0j

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from marginscope.sectioning.carrier import phasor_image
 from marginscope.sectioning.cells import Modulation
+from marginscope.sectioning.frames import probed
 from marginscope.sectioning.mixing import mixing_for
 from marginscope.sectioning.patterns import Pattern
 
@@ -67,7 +68,7 @@ def phase_shift_rad(frames: NDArray, expected: Pattern) -> float:
             expected.wave_rc_per_px, frames.shape[1:], (stride, 1), strict=True
         )
     )
-    rows = (phasor @ along) * down
+    rows = probed(phasor, along[None])[:, 0] * down
     is_sure = abs(rows.sum()) > 3 * np.linalg.norm(rows)
     return float(np.angle(rows.sum())) if is_sure else 0.0
 
