@@ -51,6 +51,24 @@ def test_groups_from_a_second_sheet_and_crossed(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["3+", "0", "1+"], ["0", "1+", "3+"]),
+        (["10 mg", "0.5 mg", "0.25 mg"], ["0.25 mg", "0.5 mg", "10 mg"]),
+        (["sham", "day 14", "day 7"], ["sham", "day 14", "day 7"]),
+    ],
+)
+def test_numbered_groups_are_put_in_order(cli, tmp_path, labels, expected):
+    rows = [f"{label},{index},5\n" for index, label in enumerate(labels)] * 2
+    (tmp_path / "t.csv").write_text("g,x,setting\n" + "".join(rows))
+    result = cli("compare", tmp_path / "t.csv", "--by", "g", "--json", "--out", tmp_path / "r").json
+    assert result["groups"] == expected
+    groups = result["measures"]["x"]["groups"]
+    assert [groups[label]["mean"] for label in labels] == [0, 1, 2]
+    assert (tmp_path / "r/report.html").read_text("utf-8").count("data:image/png") == 1
+
+
+@pytest.mark.parametrize(
     ("text", "options", "message"),
     [
         ("g,x\na,1\n,2\nb,3\n,4\n", [], "merged cells"),

@@ -29,6 +29,10 @@ def write_report(path: Path, study: Study, results: Mapping[str, Comparison]) ->
         "by itself: among many measures, one in twenty will reach 0.05 by chance."
     )
     for name, result in results.items():
+        if len({group.mean for group in result.groups.values()}) == 1 and not any(
+            group.sd for group in result.groups.values()
+        ):
+            continue  # a setting or a constant, which has nothing to plot
         page.heading(name)
         page.figure(
             _figure(name, study.measures[name], result),

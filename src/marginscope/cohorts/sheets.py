@@ -9,6 +9,7 @@ from itertools import compress
 from pathlib import Path
 
 import numpy as np
+from natsort import natsorted, ns
 
 from marginscope.cohorts.ledger import stem
 from marginscope.errors import InputError
@@ -102,7 +103,10 @@ def _labels_from(key: Table, by: Sequence[str], table: Table) -> list[str]:
 
 
 def _groups(labels: list[str], path: Path, by: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
-    """Groups in order of appearance, each under its commonest spelling, and each row's group."""
+    """The groups, each under its commonest spelling, and each row's group.
+
+    Grades, doses and days are put in order; other groups keep the order in which they appear.
+    """
     spellings: dict[str, Counter[str]] = {}
     for label in labels:
         spellings.setdefault(label_key(label), Counter())[" ".join(label.split())] += 1
@@ -112,6 +116,8 @@ def _groups(labels: list[str], path: Path, by: Sequence[str]) -> tuple[tuple[str
             "have one. Write the group on every row (no merged cells), and use at most "
             f"{MOST_GROUPS} groups."
         )
+    if len({re.sub(r"[\d.+]", "", key) for key in spellings}) == 1:
+        spellings = {key: spellings[key] for key in natsorted(spellings, alg=ns.FLOAT)}
     order = {key: index for index, key in enumerate(spellings)}
     names = tuple(counts.most_common(1)[0][0] for counts in spellings.values())
     return names, np.array([order[label_key(label)] for label in labels])

@@ -1,5 +1,6 @@
 """Run tasks in other processes, here or on a Dask cluster, and outlive those that crash."""
 
+import logging
 import multiprocessing
 import os
 import queue
@@ -52,11 +53,13 @@ def run_locally(tasks: Tasks, workers: int) -> Iterator[tuple[Path, Row]]:
 
 
 def _new_process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
+    tiff_log_level = logging.getLogger("tifffile").level
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (tiff_log_level,))
 
 
-def _end_with_parent() -> None:
-    """An orphan would go on writing into a folder that a rerun has claimed."""
+def _start(tiff_log_level: int) -> None:
+    """Be as quiet as the parent, and end with it: a rerun may claim an orphan's folder."""
+    logging.getLogger("tifffile").setLevel(tiff_log_level)
 
     def watch(parent: Any) -> None:
         parent.join()
