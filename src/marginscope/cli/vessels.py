@@ -215,7 +215,7 @@ def repeatability(
     if out:
         refuse_existing(out)
     result = variation(tables)
-    lines = [f"SD over mean, averaged over {len(result['images'])} images"]
+    lines = [f"SD over mean, averaged over the images ({len(result['images'])})"]
     lines += [
         f"  {words}: {result[f'{key}_cv']:.2%}"
         for key, words in MEASURES.items()

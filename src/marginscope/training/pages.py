@@ -58,7 +58,11 @@ def tuning_page(tuning: Tuning, simulated: bool) -> Page:
         "Segmented share of the tissue: each class's mean and range over its images. The dotted "
         "line is the value that a setting keeps while the others vary.",
     )
-    page.figure(plots.overlays(tuning), "Regions in green, with each panel's area fraction.")
+    page.figure(
+        plots.overlays(tuning),
+        "The most cellular part of each class's middling image. Regions are green, and "
+        "each panel gives its area fraction.",
+    )
     for setting, classes in tuning.area_fractions.items():
         page.heading(f"Area fraction against {plots.SETTING_NAMES[setting]}")
         page.table(
@@ -76,15 +80,13 @@ def _bin_results(page: Page, evaluations: Sequence[Evaluation]) -> None:
     )
     page.heading("Bins")
     page.table(
-        ["Model", "Threshold", *_RATES.values(), "Youden's point"],
+        ["Model", "Threshold", *_RATES.values(), "Both at Youden's point"],
         (
             [
                 evaluation.name,
                 evaluation.threshold,
                 *map(evaluation.rate_text, _RATES),
-                "at {:.2g}: sensitivity {:.3f}, specificity {:.3f}".format(
-                    *evaluation.roc.youden()
-                ),
+                "{1:.3f}, {2:.3f} at {0:.2g}".format(*evaluation.roc.youden()),
             ]
             for evaluation in evaluations
         ),

@@ -101,7 +101,8 @@ def overlays(tuning: Tuning) -> Figure:
     for row, (tissue, samples) in enumerate(tuning.samples.items()):
         ranked = np.argsort(tuning.area_fractions["delta"][tissue].mean(axis=1))
         whole = samples[ranked[len(ranked) // 2]]
-        sample = whole.cropped(*_OVERLAY_SHAPE, whole.sound)
+        regions = whole.segmented(tuning.settings)
+        sample = whole.cropped(*_OVERLAY_SHAPE, regions if regions.any() else whole.sound)
         shown = np.repeat(255 * (sample.grey[..., None] / 255) ** 0.6, 3, axis=-1)
         first, *others = figure.axes[row * shape[1] : (row + 1) * shape[1]]
         first.imshow(shown.astype(np.uint8))

@@ -53,7 +53,9 @@ def _compare(first: Reading, second: Reading) -> Comparison | None:
     left_out = len(first.values.keys() | second.values.keys()) - len(pairs)
     result = {"kind": kind, "first": first.title, "second": second.title, "samples": len(pairs)}
     result |= {"left_out": left_out} | asdict(correlation) | figures
-    count = f"{len(pairs)} samples" + (f" ({left_out} lack a value in one)" if left_out else "")
+    count = f"{len(pairs)} samples" + (
+        f" ({left_out} left out for want of a value)" if left_out else ""
+    )
     r = with_interval(correlation.spearman_r, correlation.spearman_interval)
     return Comparison(
         f"{second.title} against {first.title}", f"{count}; Spearman r {r}; {text}", result, pairs
