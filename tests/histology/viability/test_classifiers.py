@@ -44,5 +44,6 @@ def test_agreement_matches_scikit_learn():
     assert found["accuracy"] == np.mean(truth == guess)
     assert found["kappa"] == pytest.approx(cohen_kappa_score(truth, guess))
     assert found["kappa_interval"][0] < found["kappa"] < found["kappa_interval"][1]
+    assert agreement(truth, list(map(Call, truth, scores, strict=True)))["kappa_interval"] is None
     assert found["auc"] == pytest.approx(roc_auc_score(truth[truth < 2] == 0, scores[truth < 2]))
     assert found["sensitivity"] == np.mean(guess[truth == 0] == 0)

@@ -151,13 +151,15 @@ def agreement(truth: np.ndarray, calls: Sequence[Call]) -> dict[str, Any]:
     draws = np.random.default_rng(0).multinomial(len(truth), confusion.ravel() / len(truth), 2000)
     kappas = _kappa(draws.reshape(-1, 3, 3))
     defined = kappas[np.isfinite(kappas)]
+    # Without a single error every resample agrees, which would pass for certainty.
+    varies = len(np.unique(defined.round(9))) > 1
     return {
         "accuracy": right.sum() / len(truth),
         "auc": roc_curve(truth[tumour] == VIABLE, scores[tumour]).auc
         if viable and necrotic
         else None,
         "kappa": float(_kappa(confusion)),
-        "kappa_interval": np.quantile(defined, [0.025, 0.975]).tolist() if len(defined) else None,
+        "kappa_interval": np.quantile(defined, [0.025, 0.975]).tolist() if varies else None,
         "sensitivity": right[VIABLE] / viable if viable else None,
         "specificity": right[NECROTIC] / necrotic if necrotic else None,
         "diagnostic_odds_ratio": right[VIABLE] * right[NECROTIC] / wrong if wrong else None,
