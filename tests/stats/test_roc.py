@@ -57,6 +57,6 @@ def test_calibration_agrees_with_scikit_learn():
     probability = rng.beta(0.5, 2, 500)
     truth = rng.random(500) < probability
     predicted, observed, counts = calibration_curve(truth, probability)
-    expected = calibration.calibration_curve(truth, probability, n_bins=10)
+    expected = calibration.calibration_curve(truth, probability, n_bins=10, strategy="uniform")
     assert np.array([observed, predicted]) == pytest.approx(np.array(expected))
     assert counts.sum() == 500

@@ -28,7 +28,7 @@ def swapped(face):
 def test_the_fit_agrees_with_scikit_learn(faces):
     examples = Examples(faces, PAPER.features)
     model = fit(examples, PAPER, penalty=1e-9)
-    reference = LogisticRegression(C=np.inf, class_weight="balanced", solver="newton-cholesky")
+    reference = LogisticRegression(alpha=0, class_weight="balanced", solver="newton-cholesky")
     reference.fit(examples.values.astype(float), examples.tumour)
     assert model.coefficients == pytest.approx(reference.coef_[0], rel=0.01)
     assert model.intercept == pytest.approx(reference.intercept_[0], rel=0.01)
