@@ -1,10 +1,13 @@
 """No fault of a device may end in a false "nothing found", or with the light on."""
 
+import time
+
 import pytest
 
 from marginscope import open_case
 from marginscope.errors import DeviceError
 from marginscope.scan.replay import current_outcome
+from marginscope.simulator.readout import refuse_second_reads
 from marginscope.simulator.scene import newest_scene
 from tests.scanning import FOCUS_XY_UM, misses_um, scan, small_rig
 
@@ -27,6 +30,11 @@ SPOILING = [
     "stage-slip",
 ]
 STOPPING = ["camera-timeout", "dropped-frame", "stalled-stage", "dead-lamp", "unplugged-camera"]
+IDENTITY_AFFINE = """
+ConfigPixelSize,4x,Core,AutoShutter,0
+PixelSize_um,4x,1.5
+PixelSizeAffine,4x,1.0,0.0,0.0,0.0,1.0,0.0
+"""
 
 
 def faulty_rig(fault, **scene):
@@ -89,3 +97,47 @@ def test_a_stage_that_slips_silently_is_noticed(tmp_path):
 def test_a_lamp_that_was_never_on_gives_incomplete(tmp_path):
     result = scan(tmp_path, faulty_rig("dead-lamp")).result
     assert (result.verdict, result.assessed_fraction) == ("incomplete", 0)
+
+
+def test_an_identity_affine_is_named_before_the_scan_and_moves_no_tile(tmp_path):
+    rig, config, cautions = small_rig(), tmp_path / "rig.cfg", []
+    config.write_text(rig.config.read_text("utf-8") + IDENTITY_AFFINE, "utf-8")
+    outcome = scan(
+        tmp_path / "case",
+        rig.model_copy(update={"config": config}),
+        prepare=lambda scope: cautions.extend(scope.cautions),
+    )
+    assert "says 1.5 µm but its affine implies 1 µm" in cautions[0]
+    assert misses_um(outcome) < 75
+    assert outcome.result.assessed_fraction > 0.99
+
+
+@pytest.mark.parametrize("true_um", [1.25, 2.2], ids=["gaps", "piled up"])
+def test_a_pixel_size_that_is_not_the_calibrated_one_gives_no_all_clear(tmp_path, true_um):
+    def change_objective(scope):
+        scope.core.setProperty("Scene", "PixelSizeUm", true_um)
+
+    rig = small_rig(Foci="", SensorWidth=1376, SensorHeight=1040, WidthMm=3.5, HeightMm=2.7)
+    outcome = scan(tmp_path, rig, size_mm=(3.5, 2.7), prepare=change_objective)
+    assert outcome.result.verdict != "no-focus-found"
+    assert "do not match their neighbours" in " ".join(outcome.result.reasons)
+
+
+def test_a_camera_whose_snap_can_be_read_only_once(tmp_path):
+    rig = small_rig(Triggered=0)
+    outcome = scan(tmp_path, rig, prepare=lambda scope: refuse_second_reads(scope.core))
+    assert misses_um(outcome) < 75
+    assert outcome.result.assessed_fraction > 0.99
+
+
+def test_a_display_that_draws_ever_more_slowly_loses_no_tile(tmp_path):
+    drawn = []
+
+    def draw(*tile):
+        drawn.append(tile)
+        time.sleep(0.02 * len(drawn))
+
+    outcome = scan(tmp_path, on_tile=draw)
+    assert len(outcome.tiles) == len(open_case(tmp_path).faces[0].record.sites) <= len(drawn)
+    assert misses_um(outcome) < 75
+    assert outcome.result.assessed_fraction > 0.99

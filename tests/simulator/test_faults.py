@@ -7,6 +7,7 @@ import pytest
 
 from marginscope.errors import InputError
 from marginscope.simulator.faults import Fault, FaultPlan
+from marginscope.simulator.readout import refuse_second_reads
 
 
 @pytest.fixture
@@ -158,3 +159,11 @@ def test_a_slipping_stage_reports_a_place_where_it_is_not(rig):
     for x_um in (1000, 2000):
         rig.core.setXYPosition(x_um, 0)
         assert (rig.core.getXYPosition()[0], rig.json("TruePositionUm")[0]) == (x_um, x_um - 300)
+
+
+def test_a_snap_that_can_be_read_only_once(rig):
+    refuse_second_reads(rig.core)
+    first = rig.snap(255)
+    with pytest.raises(RuntimeError, match="buffer read failed"):
+        rig.core.getImage()
+    assert np.array_equal(rig.snap(), first)
