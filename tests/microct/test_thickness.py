@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from marginscope.errors import InputError
 from marginscope.microct.distance import distance_to
-from marginscope.microct.thickness import local_thickness
+from marginscope.microct.thickness import WALL_GAP_PX2, local_thickness
 from tests.microct.shapes import AXES, about, brute_thickness, coordinates, radius
 
 VOXELS = st.sampled_from([(1, 1, 1), (3.5, 3.5, 3.5), (2, 1, 1), (1, 1.5, 1.25), (2, 2, 7)])
@@ -64,3 +64,31 @@ def test_extremes():
     assert np.isinf(distance_to(nothing, (1, 1, 1))).all()
     with pytest.raises(InputError, match="fills the whole"):
         local_thickness(~nothing)
+
+
+def levelwise_thickness(mask, voxel):
+    """The definition again, by one of SciPy's transforms for each radius: for larger volumes."""
+    grid, half = np.ones([2 * n - 1 for n in mask.shape], bool), np.divide(voxel, 2)
+    grid[::2, ::2, ::2] = mask
+    radii, best = ndimage.distance_transform_edt(grid, half).round(9), np.zeros(mask.shape)
+    for r in np.unique(radii):
+        best[ndimage.distance_transform_edt(radii != r, half)[::2, ::2, ::2] < r - 1e-8] = r
+    return 2 * np.sqrt(np.maximum(best**2 - WALL_GAP_PX2 * min(voxel) ** 2, 0))
+
+
+@pytest.mark.parametrize("shape", [(5, 6, 64), (7, 4, 71), (1, 9, 33), (33, 5, 1)])
+@pytest.mark.parametrize("voxel", [(1, 1, 1), (1, 1, 2), (1.5, 1, 1.25)])
+def test_thickness_across_vectors(shape, voxel):
+    mask = blobs(2, shape, 2, 0.7)
+    np.testing.assert_allclose(
+        local_thickness(mask, voxel), levelwise_thickness(mask, voxel), rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize("length", [45, 46, 47, 130])
+@pytest.mark.parametrize("axis", range(3))
+def test_spheres_too_large_for_sixteen_bits(length, axis):
+    mask = np.ones((3, 2, length), bool)
+    mask[1, 0, 0] = False
+    mask = np.moveaxis(mask, 2, axis)
+    np.testing.assert_allclose(local_thickness(mask), brute_thickness(mask), rtol=1e-6)

@@ -1,27 +1,24 @@
 """Local thickness: the diameter of the largest sphere that fits the object and holds the voxel.
 
-The definition is Hildebrand and Rüegsegger's (1997). Spheres are painted from the largest down,
-so each voxel is written once. Voxels still to be painted are bits in blocks of 4³, and blocks that
-hold any are bits in blocks of 16³, so a sphere costs little where larger ones have been.
+The definition is Hildebrand and Rüegsegger's (1997). Each voxel keeps the largest sphere that is
+painted over it, so spheres come in any order, and each paints only the box around its ``caps``.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from marginscope.errors import InputError
 from marginscope.kernels import kernel
-from marginscope.microct.spheres import Metric, medial_spheres
+from marginscope.microct.caps import FIRST, LAST, ROWS, SQUARED, X, Y, list_caps
+from marginscope.microct.distance import planes_to_target
+from marginscope.microct.lanes import LANES, aligned_zeros, load, store, where
+from marginscope.microct.spheres import Metric, largest_squared, squared_radii
 from marginscope.microct.volume import VoxelSize
 
 # The nearest background centre lies a little beyond the true wall. Around a tube, the empty ring
 # between them has about this area over π, in square voxels, whatever the tube's radius.
 WALL_GAP_PX2 = 0.7
-# The decorated functions are called without their first argument, which types cannot say.
-_intrinsic: Any = intrinsic
+# Voxels are painted in blocks of one vector.
+_BLOCK = _DEEP, _HIGH, _WIDE = 2, 4, 4
 
 
 def local_thickness(mask: np.ndarray, voxel: VoxelSize = (1.0, 1.0, 1.0)) -> np.ndarray:
@@ -29,124 +26,78 @@ def local_thickness(mask: np.ndarray, voxel: VoxelSize = (1.0, 1.0, 1.0)) -> np.
 
     An object that the volume's faces cut is taken to continue beyond them.
     """
-    mask = np.require(mask, bool, ["C", "W"])
+    mask = np.asarray(mask, bool)
     if mask.all():
         raise InputError("The object fills the whole volume, so it has no thickness to measure.")
     metric = Metric.of(voxel)
-    spheres = medial_spheres(mask, metric)
-    diameters = 2 * np.sqrt(spheres[:, 3] * metric.unit**2 - WALL_GAP_PX2 * min(voxel) ** 2)
+    # 16 bits are twice as quick, and hold spheres of up to 90 voxels across.
+    short = max(metric.weights) <= 4 and max(mask.shape) < largest_squared(np.int16)
+    blocks = _painted(planes_to_target(~mask), metric.weights, np.int16 if short else np.int32)
     thickness = np.zeros(mask.shape, np.float32)
-    unpainted = _blocks(np.packbits(mask, axis=2, bitorder="little"))
-    _paint(spheres, diameters, metric.weights, *unpainted, thickness)
+    _diameters(blocks, 4 * metric.unit**2, 4 * WALL_GAP_PX2 * min(voxel) ** 2, thickness)
     return thickness
 
 
+def _painted(
+    steps: np.ndarray, weights: tuple[int, int, int], dtype: type[np.integer]
+) -> np.ndarray:
+    """Each voxel's largest squared radius, indexed by its block and then its place in that."""
+    counts = (-(-length // side) for length, side in zip(steps.shape, _BLOCK, strict=True))
+    blocks = aligned_zeros((*counts, *_BLOCK), dtype)
+    table = np.zeros((ROWS, 4 * steps[0].size + LANES), dtype)
+    # For each axis and each offset of a block from a centre, the term of each of its voxels.
+    # Those that overflow lie beyond any sphere's box.
+    far = 2 * (max(steps.shape) + max(_BLOCK))
+    offsets = np.arange(-far, far)[:, None] + 2 * np.indices(_BLOCK).reshape(3, 1, LANES)
+    terms = aligned_zeros(offsets.shape, dtype)
+    terms[:] = np.reshape(weights, (3, 1, 1)) * offsets**2
+    for z, (planes, peak) in enumerate(squared_radii(steps, weights, dtype)):
+        if dtype is np.int16 and peak >= largest_squared(dtype):
+            del blocks
+            return _painted(steps, weights, np.int32)
+        _paint(table, list_caps(planes, z, weights, table), z, terms, blocks)
+    return blocks
+
+
 @kernel()
-def _blocks(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From a mask of eight voxels a byte. Bit 16z + 4y + x of a block is its part (z, y, x)."""
-    depth, height, width = packed.shape
-    coarse = np.zeros(((depth + 15) // 16, (height + 15) // 16, (width + 1) // 2), np.int64)
-    fine = np.zeros((*coarse.shape, 64), np.int64)
+def _paint(table: np.ndarray, count: int, z: int, terms: np.ndarray, blocks: np.ndarray) -> None:
+    layers, rows, columns = blocks.shape[:3]
+    far = terms.shape[1] // 2
+    # LLVM would unroll these loops of two or three turns if it knew their step, at twice the cost.
+    one = terms.shape[2] // LANES
+    for index in range(np.uint64(count)):
+        squared = load(terms, 0) * 0 + table[SQUARED, index]
+        from_y, from_x = 3 * far - table[Y, index], 5 * far - table[X, index]
+        k, k_last = table[FIRST, index] // _DEEP, min(table[LAST, index] // _DEEP, layers - 1)
+        j_first, i_first = table[FIRST + 1, index] // _HIGH, table[FIRST + 2, index] // _WIDE
+        j_last = min(table[LAST + 1, index] // _HIGH, rows - 1)
+        i_last = min(table[LAST + 2, index] // _WIDE, columns - 1)
+        while k <= k_last:
+            in_layer = squared - load(terms, (far - z + 2 * _DEEP * k) * LANES)
+            j = j_first
+            while j <= j_last:
+                in_row = in_layer - load(terms, (from_y + 2 * _HIGH * j) * LANES)
+                i = i_first
+                while i <= i_last:
+                    at = ((k * rows + j) * columns + i) * LANES
+                    inside = load(terms, (from_x + 2 * _WIDE * i) * LANES) < in_row
+                    old = load(blocks, at)
+                    store(blocks, at, where(inside, max(old, squared), old))
+                    i += one
+                j += one
+            k += one
+
+
+@kernel()
+def _diameters(blocks: np.ndarray, scale: float, gap: float, out: np.ndarray) -> None:
+    depth, height, width = out.shape
+    row = np.empty(blocks.shape[2] * _WIDE, np.int32)
     for z in range(depth):
         for y in range(height):
-            for byte in range(width):
-                for x in range(2 * byte, 2 * byte + 2 if packed[z, y, byte] else 0):
-                    bits = np.int64(packed[z, y, byte]) >> 4 * (x & 1) & 15
-                    block = (z >> 2 & 3) * 16 + (y >> 2 & 3) * 4 + (x & 3)
-                    fine[z >> 4, y >> 4, x >> 2, block] |= bits << ((z & 3) * 16 + (y & 3) * 4)
-                    coarse[z >> 4, y >> 4, x >> 2] |= np.int64(bits > 0) << block
-    return coarse, fine
-
-
-@kernel()
-def _paint(
-    spheres: np.ndarray,
-    diameters: np.ndarray,
-    weights: tuple[int, int, int],
-    coarse: np.ndarray,
-    fine: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for index in range(len(spheres)):
-        z, y, x = spheres[index, 0], spheres[index, 1], spheres[index, 2]
-        squared = spheres[index, 3]
-        layers = _blocks_reached(z, squared, weights[0], coarse.shape[0])
-        rows = _blocks_reached(y, squared, weights[1], coarse.shape[1])
-        columns = _blocks_reached(x, squared, weights[2], coarse.shape[2])
-        for k in layers:
-            for j in rows:
-                for i in columns:
-                    corner = 32 * k - z, 32 * j - y, 32 * i - x
-                    blocks = coarse[k, j, i] & _reached(corner, 4, weights, squared)
-                    while blocks:
-                        block = _lowest_bit(blocks)
-                        blocks &= blocks - 1
-                        z0, y0, x0 = _part(block, 4, 16 * k, 16 * j, 16 * i)
-                        corner = 2 * z0 - z, 2 * y0 - y, 2 * x0 - x
-                        voxels = fine[k, j, i, block] & _reached(corner, 1, weights, squared)
-                        if voxels:
-                            fine[k, j, i, block] ^= voxels
-                            coarse[k, j, i] ^= np.int64(fine[k, j, i, block] == 0) << block
-                        while voxels:
-                            out[_part(_lowest_bit(voxels), 1, z0, y0, x0)] = diameters[index]
-                            voxels &= voxels - 1
-
-
-@kernel(inline="always")
-def _part(bit: int, side_px: int, z: int, y: int, x: int) -> tuple[int, int, int]:
-    """Where the part that ``bit`` stands for begins, in a block that begins at (z, y, x)."""
-    return z + side_px * (bit >> 4), y + side_px * (bit >> 2 & 3), x + side_px * (bit & 3)
-
-
-@kernel(inline="always")
-def _blocks_reached(centre: int, squared: int, weight: int, count: int) -> range:
-    reach = int(np.sqrt(squared / weight))
-    return range(max((centre - reach + 1) >> 5, 0), min(((centre + reach) >> 5) + 1, count))
-
-
-@_intrinsic
-def _lowest_bit(_: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(1))
-
-    return types.int64(types.int64), generate
-
-
-@_intrinsic
-def _reached(_: Any, corner: Any, side_px: Any, weights: Any, squared: Any) -> Any:
-    """Which of 4³ cubes of ``side_px`` voxels have a voxel in the sphere, as 64 bits.
-
-    ``corner`` is the first voxel's offset from the centre. numba does not turn comparisons into
-    bits by itself; written as 64 lanes, this is a dozen instructions on any processor.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        int32 = ir.IntType(32)
-
-        def lanes(values: list[int]) -> Any:
-            return ir.Constant(ir.VectorType(int32, len(values)), values)
-
-        def repeated(value: Any, count: int = 4) -> Any:
-            one = builder.insert_element(lanes([0]), builder.trunc(value, int32), int32(0))
-            return builder.shuffle_vector(one, one, lanes([0] * count))
-
-        def larger(a: Any, b: Any) -> Any:
-            return builder.select(builder.icmp_signed(">", a, b), a, b)
-
-        side, total = repeated(arguments[1]), lanes([0] * 64)
-        for axis, stride in enumerate((16, 4, 1)):
-            start = repeated(builder.extract_value(arguments[0], axis))
-            first = builder.add(start, builder.mul(side, lanes([0, 2, 4, 6])))
-            last = builder.add(
-                first, builder.mul(builder.sub(side, lanes([1] * 4)), lanes([2] * 4))
-            )
-            gap = larger(larger(first, builder.neg(last)), lanes([0] * 4))
-            weight = repeated(builder.extract_value(arguments[2], axis))
-            term = builder.mul(builder.mul(gap, gap), weight)
-            spread = lanes([lane // stride % 4 for lane in range(64)])
-            total = builder.add(total, builder.shuffle_vector(term, term, spread))
-        inside = builder.icmp_unsigned("<", total, repeated(arguments[3], 64))
-        return builder.bitcast(inside, ir.IntType(64))
-
-    triple = types.UniTuple(types.int64, 3)
-    return types.int64(triple, types.int64, triple, types.int64), generate
+            for i in range(blocks.shape[2]):
+                for x in range(_WIDE):
+                    row[_WIDE * i + x] = blocks[z // _DEEP, y // _HIGH, i, z % _DEEP, y % _HIGH, x]
+            # Memory that is never written is never taken.
+            if row.any():
+                for x in range(width):
+                    out[z, y, x] = np.sqrt(max(np.float32(row[x] * scale - gap), np.float32(0)))

@@ -32,10 +32,8 @@ class Clock:
 
     def _estimate(self) -> None:
         timed, left = len(self._times_s), self._total - self.done
-        enough = (
-            timed >= min(_ENOUGH_STEPS, left) or self._times_s[-1] - self._times_s[0] > _ENOUGH_S
-        )
-        if timed < _LEAST_STEPS or not enough:
+        spent_s = self._times_s[-1] - self._times_s[0]
+        if timed < _LEAST_STEPS or (timed < min(_ENOUGH_STEPS, left) and spent_s < _ENOUGH_S):
             return
         # Batches arrive in bursts, so a median would miss the waits between them.
         later_s = self._times_s[(timed - 1) // 2 :]
