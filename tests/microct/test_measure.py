@@ -35,9 +35,9 @@ def test_the_fibula_and_specks_are_outside():
 def test_simulated_bone_with_unlabelled_lesions():
     phantom = simulate_bone(26)
     labels = np.where(phantom.labels.voxels == 3, 0, phantom.labels.voxels)
-    assert total_volume(Volume(labels, (1, 1, 1))).sum() == pytest.approx(
-        phantom.inside.sum(), rel=0.01
-    )
+    result = measure(Volume(labels, (1, 1, 1)))
+    assert result.inside.sum() == pytest.approx(phantom.inside.sum(), rel=0.01)
+    assert any("No metastasis is labelled" in note for note in result.notes)
 
 
 @pytest.mark.parametrize(("axis", "voxel_um"), [(AXES[2], (14, 14, 14)), (AXES[5], (18, 12, 12))])

@@ -9,6 +9,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("nnunetv2")
+blosc2 = pytest.importorskip("blosc2")
 
 from marginscope.errors import InputError  # noqa: E402
 from marginscope.microct.dice import dice_by_class  # noqa: E402
@@ -52,6 +53,13 @@ def test_training_resumes_at_its_checkpoint_and_learns(study):
     assert "nnUNet_results" not in os.environ
 
 
+def test_volumes_are_learnt_in_the_order_of_axes_that_prediction_uses(study):
+    [learnt] = study[0].glob("model/preprocessed/*/*/volume0000_seg.b2nd")
+    np.testing.assert_array_equal(
+        blosc2.open(str(learnt), mode="r")[0], simulate_bone(0, 32).labels.voxels
+    )
+
+
 def test_a_model_is_not_overwritten_or_mixed(cli, study):
     folder = study[0]
     args = "microct", "train", folder / "images", folder / "labels", "--out", folder / "model"
@@ -68,6 +76,9 @@ def test_a_moved_model_segments_and_reports_dice(cli, study, tmp_path):
     found = read_labels(tmp_path / "out/bone9/bone9_labels.nii.gz").voxels == 1
     true = simulate_bone(9, 32).labels.voxels == 1
     assert result["dice"]["bone"] == 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.7
+    [weights] = model.rglob("checkpoint_final.*")
+    weights.write_bytes(weights.read_bytes()[:999])
+    assert "Copy it again" in cli(*args, tmp_path / "images").err
     write_nifti(tmp_path / "bone9.nii", replace(simulate_bone(9, 32).image, simulated=False))
     assert "learnt from simulated" in cli(*args, tmp_path / "bone9.nii").err
 

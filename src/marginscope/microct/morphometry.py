@@ -122,6 +122,8 @@ def _notes(
             notes.append(
                 f"{outside:.0%} of the {name} label lies outside the contour: not counted."
             )
+    if not (present[METASTASIS] or whole_image):
+        notes.append("No metastasis is labelled. If this is a draft, none has been looked for.")
     if v_th_um and v_th_um < 4 * max(labels.voxel_um):
         notes.append("Vessels are under four voxels thick, so their thickness is only rough.")
     if min(labels.voxel_um) >= 500:
