@@ -108,6 +108,7 @@ def test_no_defocus_and_no_weakness_of_stain_hides_a_focus(rig, kind, region):
     verdict, _, scale = judged(sound, rig)
     assert verdict == "suspicious"
     faults = [{"stain": stain} for stain in (0.35, 0.25, 0.12, 0.08, 0.04, 0.02)]
+    faults += [{"stain": stain, "z_um": z_um} for stain, z_um in ((0.6, 38), (0.4, 25), (0.06, 38))]
     for fault in faults + [{"z_um": z_um} for z_um in (30, 40, 50, 70, 110, 250)]:
         spoilt = np.where(REGIONS[region], frames(**fault), sound)
         assert judged(spoilt, rig, scale, GLASS_COUNTS)[0] != "no-focus-found", fault

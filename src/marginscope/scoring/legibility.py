@@ -16,7 +16,9 @@ _BRIGHT = 1.05
 _LEAST_SEGMENTED_SHARE = 0.02
 # Tissue is too faint where a whole patch is crowded with peaks that all stay within this range.
 _FAINT_PATCH_UM = 150.0
-_FAINT_RANGE_GREY = 52
+_FAINT_RANGE_GREY = 85
+# Where regions cover this much, faint nuclei were found after all.
+_FOUND_SHARE = 0.12
 # Peaks count however dim they are, if they clear the noise and these shares of the patch's own
 # range and level. Lesser ones are the grain of smooth tissue.
 _LEAST_RISE_OF_RANGE, _LEAST_RISE_OF_LEVEL = 0.25, 0.15
@@ -39,7 +41,8 @@ def mark_illegible(
     pixels, brightness, segmented, _ = cv2.blur(sums, (3, 3)).transpose(2, 0, 1)
     bright = brightness > pixels * (_BRIGHT * 255 / model.scaling.headroom)
     sound = cells == Status.ASSESSED
-    cells[sound & _faint(cells, cell_px, section, pixel_size_um, ranges, scale)] = Status.WEAK_STAIN
+    faint = _faint(cells, cell_px, section, pixel_size_um, ranges, scale)
+    cells[sound & faint & (segmented < pixels * _FOUND_SHARE)] = Status.WEAK_STAIN
     cells[sound & bright & (segmented < pixels * _LEAST_SEGMENTED_SHARE)] = Status.UNSEGMENTABLE
     cells[sound & (sums[..., 3] > sums[..., 0] * _CLIPPED_SHARE)] = Status.CLIPPED
 
@@ -72,9 +75,11 @@ def _faint(
         found = np.zeros((height, width), np.float32)
         np.add.at(found, (rows, columns), table[:, peaks.RISE] > least)
         counts[box] = np.maximum(counts[box], found)
-    per_cell = cv2.blur(counts, patch.shape)
+    # Not mirrored at the border, where half a nest of normal cells would then fill a patch.
+    per_cell = cv2.blur(counts, patch.shape, borderType=cv2.BORDER_CONSTANT)
     crowded = per_cell >= _CROWDED_PER_MM2 * (cell_um / 1000) ** 2
-    return cv2.dilate((quiet & crowded).astype(np.uint8), patch) > 0
+    # Only the middle of a patch shows both signs, so it reads too small.
+    return cv2.dilate((quiet & crowded).astype(np.uint8), patch, iterations=2) > 0
 
 
 @kernel()

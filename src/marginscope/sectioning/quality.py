@@ -225,6 +225,7 @@ def _judge(
         cells[sharpness.washed_out(sharp, light.level - light.zero, tissue, grid)] = Status.BLURRED
         if moved is not None:
             cells[sharpness.smoothed_out(sharp, variance, tissue, grid)] = Status.BLURRED
+            cells[shadows.outshone(sharp, variance, tissue, grid)] = Status.WEAK_STAIN
         tissue_counts = quantile(light.level[tissue], 0.5)
         tile.figures.update(
             tissue_counts=tissue_counts,

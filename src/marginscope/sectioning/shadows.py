@@ -70,3 +70,17 @@ def too_dim(sharpness: Sharpness, peak: Map, tissue: Mask, grid: Grid) -> Mask:
         return dim
     dim &= pooled(detail.bands[1] - 3 * detail.band_noise, span) > pooled(detail.level, span) ** 2
     return tissue & grown(wide_parts(dim, 3), 2 * span + 1)
+
+
+def outshone(sharpness: Sharpness, variance: Map, tissue: Mask, grid: Grid) -> Mask:
+    """Wide patches with detail but nothing bright. Noise or blur may hide that they are crowded."""
+    span, detail = grid.span(_WINDOW_UM), sharpness.detail
+    brightest = highest(detail.peak, span)
+    dimmest = _DIMMEST_SHARE * quantile(detail.peak, 0.98)
+    dim = tissue & (brightest < 2 * dimmest) & (sharpness.spot_um > 0)
+    if not dim.any():
+        return dim
+    # Noise on black has a grain that passes for detail.
+    dim &= (sharpness.soft(grid) | (brightest < dimmest)) & (detail.level**2 > variance)
+    # The largest fat cells, with no nucleus in their walls, leave a narrower patch.
+    return tissue & grown(wide_parts(dim, 5), span + 2)

@@ -42,6 +42,9 @@ class Sharpness:
     spot_um: Map
     evenness: Map
 
+    def soft(self, grid: Grid) -> Mask:
+        return self.spot_um > _CROWDED_BLURRED_UM * _coarseness(grid)
+
     @property
     def crowded(self) -> Mask:
         return self.evenness > _CROWDED
@@ -94,7 +97,7 @@ def may_have_moved(modulation: Modulation, variance: Map, tissue: Mask, grid: Gr
 def blurred(sharpness: Sharpness, tissue: Mask, known_optics: bool, grid: Grid) -> Mask:
     """On unknown optics, soft nuclei that still stand apart are taken to be sharp for that rig."""
     spot_um = sharpness.spot_um / _coarseness(grid)
-    doubtful = tissue & (spot_um > _CROWDED_BLURRED_UM)
+    doubtful = tissue & sharpness.soft(grid)
     found = np.zeros_like(tissue)
     if doubtful.sum() >= min(9, tissue.sum() / 2):
         merging = _merging(sharpness, tissue, grid)
