@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from marginscope.errors import StorageError
+from marginscope.files.draft import Draft
 from marginscope.files.writing import write_durably
 from marginscope.kernels import kernel
 
@@ -45,17 +46,15 @@ class RawTile:
 
 def write_tile(folder: Path, tile: RawTile) -> None:
     """When this returns, the tile is on the disk."""
-    room = tile.frames.nbytes + (0 if tile.red is None else tile.red.nbytes) + 2**16
+    draft = Draft(tile.frames.nbytes + (0 if tile.red is None else tile.red.nbytes) + 2**17)
     # From format 1.10 on, HDF5 checksums its own headers too.
-    with h5py.File.in_memory(libver=("v110", "v110"), block_size=room) as file:
+    with h5py.File(draft, "w", libver=("v110", "v110")) as file:
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["take"] = np.bytes_(tile.take.model_dump_json())
         _write_frames(file, "frames", tile.frames)
         if tile.red is not None:
             _write_frames(file, "red", tile.red[None])
-        file.flush()
-        image = file.id.get_file_image()
-    write_durably(folder / tile.take.file_name, image)
+    write_durably(folder / tile.take.file_name, draft.blocks(), uncached=True)
 
 
 def read_tile(path: Path) -> RawTile:

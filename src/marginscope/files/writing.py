@@ -1,6 +1,7 @@
 """Writes that a crash or a full disk cannot leave half done."""
 
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,11 +40,22 @@ def _rename(source: Path, target: Path) -> None:
     source.replace(target)
 
 
-def write_durably(path: Path, data: bytes | memoryview) -> None:
-    """Put ``data`` at ``path``, whole and on the disk itself, before returning."""
-    with replacing(path) as partial, partial.open("wb") as file:
-        file.write(data)
-        file.flush()
+def write_durably(path: Path, data: bytes | memoryview, *, uncached: bool = False) -> None:
+    """Put ``data`` at ``path``, whole and on the disk itself, before returning.
+
+    ``uncached`` is for the blocks of a ``Draft``. Copying a tile into the system's cache takes
+    as long as finding its nuclei.
+    """
+    with replacing(path) as partial, partial.open("wb", buffering=0) as file:
+        if uncached and sys.platform == "linux":
+            import fcntl
+
+            # Some file systems have no direct writes.
+            with suppress(OSError):
+                fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
+        left = memoryview(data).cast("B")
+        while left:
+            left = left[file.write(left) :]
         os.fsync(file.fileno())
     # Windows cannot open a folder to sync it; NTFS journals the rename instead.
     if os.name == "posix":

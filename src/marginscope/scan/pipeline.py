@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from marginscope.cases.face import Face
 from marginscope.cases.outcome import Outcome
@@ -87,10 +88,13 @@ class Pipeline:
         self._held: dict[int, _Seen] | None = None
 
     def __enter__(self) -> Self:
+        # Every core has a tile, so a library's own threads could only spin and wait.
+        self._limits = threadpool_limits(1)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._workers.close()
+        self._limits.restore_original_limits()
 
     def submit(self, tile: RawTile) -> None:
         """Take over a tile from the camera. Waits if the disk or the scoring has fallen behind."""
