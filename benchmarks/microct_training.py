@@ -9,6 +9,7 @@ Run it again with the same OUT to continue after an interruption.
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def main(study, out, chosen_sizes):
     folder, sizes, schedule = {"simulated": simulated, "hippocampus": hippocampus}[study](out)
     sizes = chosen_sizes or sizes
     pairs = partners(find_volumes([folder / "images"]), folder / "labels")
-    session = Session(torch.device("cpu"), resume=True, announce=print)
+    session = Session(torch.device("cpu"), resume=True, announce=partial(print, file=sys.stderr))
     for size, tests in learning_curve(pairs, out / "models", sizes, schedule, session).items():
         for name in schedule.classes:
             dice = [volume[name] for volume in tests.values() if volume[name] is not None]
