@@ -16,7 +16,9 @@ _BRIGHT = 1.05
 _LEAST_SEGMENTED_SHARE = 0.02
 # Tissue is too faint where a whole patch is crowded with peaks that all stay within this range.
 _FAINT_PATCH_UM = 150.0
-_FAINT_RANGE_GREY = 85
+_FAINT_RANGE_GREY = 45
+# Or within a wider one, if the patch is dim too. An offset narrows the range of sound tissue.
+_DIM_RANGE_GREY, _DIM_GREY = 85, 50
 # Where regions cover this much, faint nuclei were found after all.
 _FOUND_SHARE = 0.12
 # Peaks count however dim they are, if they clear the noise and these shares of the patch's own
@@ -41,7 +43,8 @@ def mark_illegible(
     pixels, brightness, segmented, _ = cv2.blur(sums, (3, 3)).transpose(2, 0, 1)
     bright = brightness > pixels * (_BRIGHT * 255 / model.scaling.headroom)
     sound = cells == Status.ASSESSED
-    faint = _faint(cells, cell_px, section, pixel_size_um, ranges, scale)
+    limits = np.where(brightness < pixels * _DIM_GREY, _DIM_RANGE_GREY, _FAINT_RANGE_GREY)
+    faint = _faint(cells, cell_px, section, pixel_size_um, ranges, limits, scale)
     cells[sound & faint & (segmented < pixels * _FOUND_SHARE)] = Status.WEAK_STAIN
     cells[sound & bright & (segmented < pixels * _LEAST_SEGMENTED_SHARE)] = Status.UNSEGMENTABLE
     cells[sound & (sums[..., 3] > sums[..., 0] * _CLIPPED_SHARE)] = Status.CLIPPED
@@ -53,24 +56,25 @@ def _faint(
     section: NDArray[np.float32],
     pixel_size_um: float,
     ranges: NDArray[np.uint8],
+    limits: NDArray[np.integer],
     scale: float,
 ) -> NDArray[np.bool_]:
     """Crowded nuclei that the face's scale leaves too low to segment, as under patchy stain."""
     cell_um = cell_px * pixel_size_um
     patch = np.ones((2 * int(_FAINT_PATCH_UM / cell_um / 2) + 1,) * 2, np.uint8)
     widest = cv2.dilate(ranges, patch)
-    quiet = (widest < _FAINT_RANGE_GREY) & (cells == Status.ASSESSED)
+    quiet = (widest < limits) & (cells == Status.ASSESSED)
     if not quiet.any():
         return quiet
     counts = np.zeros(cells.shape, np.float32)
-    around = cv2.dilate(quiet.astype(np.uint8), patch)
+    around: NDArray = cv2.dilate(quiet.astype(np.uint8), patch)
     # Patch by patch, because a dim one has less noise than the bright tissue round it.
     for left, top, width, height, _ in cv2.connectedComponentsWithStats(around)[2][1:]:
         box = np.s_[top : top + height, left : left + width]
         pixels = section[tuple(slice(side.start * cell_px, side.stop * cell_px) for side in box)]
         table = peaks.find_peaks(pixels, cells[box] | (1 - around[box]), cell_px, pixel_size_um)
         rows, columns = (table[:, [peaks.ROW, peaks.COLUMN]] // cell_px).astype(np.intp).T
-        span = np.minimum(widest[box][rows, columns], _FAINT_RANGE_GREY) * (scale / 255)
+        span = np.minimum(widest[box][rows, columns], _DIM_RANGE_GREY) * (scale / 255)
         least = np.maximum(_LEAST_RISE_OF_RANGE * span, _LEAST_RISE_OF_LEVEL * table[:, peaks.BASE])
         found = np.zeros((height, width), np.float32)
         np.add.at(found, (rows, columns), table[:, peaks.RISE] > least)
