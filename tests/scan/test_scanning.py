@@ -186,3 +186,12 @@ def test_a_resume_keeps_the_size_and_a_rescore(tmp_path, cli):
     assert "planned as 1.5x1 mm" in cli(*demo, "--resume", "--size-mm", "3x2").err
     cli("rescore", tmp_path, "--model", "published-area-shape")
     assert cli(*demo, "--resume").json["faces"][0]["model"] == "published-area-shape"
+
+
+def test_another_objective_than_the_rig_file_s_clears_no_margin(tmp_path):
+    def swap(scope):
+        scope.set_property("Scene", "PixelSizeUm", 1.25)
+
+    result = scan(tmp_path, small_rig(Foci=""), prepare=swap).result
+    assert result.verdict == "incomplete"
+    assert "do not match" in result.reasons[0]

@@ -15,6 +15,7 @@ from marginscope.status import Status
 
 # Registration is sure to succeed in an overlap this wide that holds this many nuclei.
 _SURE_OVERLAP_PX, _SURE_NUCLEI = 48, 40
+_LIKELY_OVERLAP_PX, _LIKELY_NUCLEI = 32, 8
 # Less than either may be the specimen's edge, which two tiles need not put in the same cell.
 _CONTRADICTING_MM2, _CONTRADICTING_SHARE = 0.045, 0.6
 # The outline of stitched tiles has steps of up to the stage's error, which are no gaps.
@@ -29,20 +30,24 @@ def unmatched(layout: Layout, placement: Placement, scores: Mapping[int, TileSco
             small, large = sorted((group[a], group[b]), key=len)
             large |= small
             group.update(dict.fromkeys(small, large))
-    found = set()
+    sure, likely = set(), []
     for site, box in layout.boxes.items():
         for other, (height, width) in layout.meeting(box).items():
             if other >= site or group[site] is group[other]:
                 continue
-            crowded = (
-                _nuclei_under(scores[a].nuclei, layout, a, b) >= _SURE_NUCLEI
+            fewer, more = sorted(
+                _nuclei_under(scores[a].nuclei, layout, a, b)
                 for a, b in ((site, other), (other, site))
             )
             # Of two tiles in one place, the barer may be the one that is scored.
             stacked = 2 * height * width > box[2] * box[3]
-            if min(height, width) >= _SURE_OVERLAP_PX and (any if stacked else all)(crowded):
-                found.add(site)
-    return found
+            nuclei = more if stacked else fewer
+            if min(height, width) >= _SURE_OVERLAP_PX and nuclei >= _SURE_NUCLEI:
+                sure.add(site)
+            if min(height, width) >= _LIKELY_OVERLAP_PX and nuclei >= _LIKELY_NUCLEI:
+                likely.append(site)
+    # One such failure is chance. Where most fail, the pixel size or the axes are wrong.
+    return sure.union(likely) if len(likely) > max(len(placement.links), 1) else sure
 
 
 def doubtful_glass(
