@@ -1,5 +1,8 @@
 """One HDF5 file a tile, built in memory so that a kill or a full disk cannot tear it."""
 
+import mmap
+import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +12,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from marginscope.errors import StorageError
-from marginscope.files.draft import Draft
 from marginscope.files.writing import write_durably
 from marginscope.kernels import kernel
 
 FORMAT_VERSION = 1
+_TAKE_TYPE = "S1024"
+_kept = threading.local()
 
 
 class Take(BaseModel):
@@ -46,15 +50,15 @@ class RawTile:
 
 def write_tile(folder: Path, tile: RawTile) -> None:
     """When this returns, the tile is on the disk."""
-    draft = Draft(tile.frames.nbytes + (0 if tile.red is None else tile.red.nbytes) + 2**17)
-    # From format 1.10 on, HDF5 checksums its own headers too.
-    with h5py.File(draft, "w", libver=("v110", "v110")) as file:
-        file.attrs["format_version"] = FORMAT_VERSION
-        file.attrs["take"] = np.bytes_(tile.take.model_dump_json())
-        _write_frames(file, "frames", tile.frames)
-        if tile.red is not None:
-            _write_frames(file, "red", tile.red[None])
-    write_durably(folder / tile.take.file_name, draft.blocks(), uncached=True)
+    take = np.array([tile.take.model_dump_json()], _TAKE_TYPE)
+    stacks = {"take": take, "frames": tile.frames}
+    if tile.red is not None:
+        stacks["red"] = tile.red[None]
+    image, offsets = _blank_file(stacks)
+    for name, stack in stacks.items():
+        for index, offset in enumerate(offsets[name]):
+            _fill_chunk(image[offset:], stack[index : index + 1])
+    write_durably(folder / tile.take.file_name, image.data, uncached=True)
 
 
 def read_tile(path: Path) -> RawTile:
@@ -62,7 +66,7 @@ def read_tile(path: Path) -> RawTile:
     try:
         # Tiles never change, and network drives often refuse HDF5's locks.
         with h5py.File(path, "r", locking=False) as file:
-            take = Take.model_validate_json(bytes(file.attrs["take"]))
+            take = Take.model_validate_json(bytes(file["take"][0]))
             tile = RawTile(take, file["frames"][()], file["red"][0] if "red" in file else None)
     except (OSError, KeyError, ValueError, RuntimeError) as error:
         raise StorageError(f"The tile {path} is damaged or missing.") from error
@@ -75,19 +79,47 @@ def warm_up() -> None:
     _fletcher32(np.zeros(1, np.uint16))
 
 
-def _write_frames(file: h5py.File, name: str, frames: NDArray) -> None:
-    """HDF5's own Fletcher32 filter takes longer than all the rest, so chunks come finished."""
-    dataset = file.create_dataset(
-        name, frames.shape, frames.dtype, chunks=(1, *frames.shape[1:]), fletcher32=True
-    )
-    size = frames[0].nbytes
-    chunk = np.empty(size + 4, np.uint8)
-    for index, frame in enumerate(frames):
-        chunk[:size].view(frames.dtype).reshape(frame.shape)[:] = frame
-        chunk[size] = 0
-        checksum = _fletcher32(chunk[: size + size % 2].view(np.uint16))
-        chunk[size:].view("<u4")[0] = checksum
-        dataset.id.write_direct_chunk((index, 0, 0), chunk)
+def _blank_file(stacks: Mapping[str, NDArray]) -> tuple[NDArray[np.uint8], dict[str, list[int]]]:
+    """A whole HDF5 file with room for these stacks, and where each of their chunks lies in it.
+
+    A thread fills the same one again for each tile. Through HDF5, the copies and checksums would
+    hold the GIL for milliseconds while the stage waits.
+    """
+    key = tuple((name, stack.shape, stack.dtype) for name, stack in stacks.items())
+    kept = vars(_kept)
+    if key in kept:
+        return kept[key]
+    # From format 1.10 on, HDF5 checksums its own headers too.
+    with h5py.File.in_memory(libver=("v110", "v110"), alignment_interval=64) as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        offsets = {name: _add_blank(file, name, stack) for name, stack in stacks.items()}
+        file.flush()
+        content = np.frombuffer(file.id.get_file_image(), np.uint8)
+    image = np.frombuffer(mmap.mmap(-1, len(content) + -len(content) % mmap.PAGESIZE), np.uint8)
+    image[: len(content)] = content
+    # A face has two kinds of tile: glass and tissue.
+    if len(kept) == 2:
+        kept.clear()
+    kept[key] = image, offsets
+    return image, offsets
+
+
+def _add_blank(file: h5py.File, name: str, stack: NDArray) -> list[int]:
+    one = stack[:1]
+    dataset = file.create_dataset(name, stack.shape, stack.dtype, chunks=one.shape, fletcher32=True)
+    corners = [(index, *[0] * (stack.ndim - 1)) for index in range(len(stack))]
+    for corner in corners:
+        dataset.id.write_direct_chunk(corner, bytes(one.nbytes + 4))
+    return [dataset.id.get_chunk_info_by_coord(corner).byte_offset for corner in corners]
+
+
+def _fill_chunk(chunk: NDArray[np.uint8], values: NDArray) -> None:
+    """As HDF5's Fletcher32 filter stores it: the values, then their checksum."""
+    size = values.nbytes
+    chunk[:size].view(values.dtype).reshape(values.shape)[:] = values
+    chunk[size] = 0
+    checksum = _fletcher32(chunk[: size + size % 2].view(np.uint16))
+    chunk[size : size + 4].view("<u4")[0] = checksum
 
 
 @kernel()

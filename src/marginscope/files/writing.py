@@ -43,7 +43,7 @@ def _rename(source: Path, target: Path) -> None:
 def write_durably(path: Path, data: bytes | memoryview, *, uncached: bool = False) -> None:
     """Put ``data`` at ``path``, whole and on the disk itself, before returning.
 
-    ``uncached`` is for the blocks of a ``Draft``. Copying a tile into the system's cache takes
+    ``uncached`` needs data in whole pages of memory. Copying a tile into the system's cache takes
     as long as finding its nuclei.
     """
     with replacing(path) as partial, partial.open("wb", buffering=0) as file:

@@ -4,13 +4,13 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from marginscope.cases.face import Face
 from marginscope.cases.outcome import Outcome
@@ -21,7 +21,7 @@ from marginscope.mosaic.rendering import reduce_tile
 from marginscope.progress import Progress, no_progress
 from marginscope.scan.assembly import assemble, origin_rc_px, overview_reduction
 from marginscope.scan.tile import Conditions, Developer, TileScore, merit
-from marginscope.scan.workers import Workers
+from marginscope.scan.workers import Workers, tiles_in_parallel
 from marginscope.scoring.model import Model
 from marginscope.scoring.scale import EVIDENCE_SIZE, face_scale, scale_evidence, scale_holds
 from marginscope.scoring.segmentation import segment_tile
@@ -86,19 +86,19 @@ class Pipeline:
         self._chosen: dict[int, tuple[Take, TileQuality]] = {}
         self._site_locks: dict[int, threading.Lock] = defaultdict(threading.Lock)
         self._held: dict[int, _Seen] | None = None
+        self._settings = ExitStack()
 
     def __enter__(self) -> Self:
-        # Every core has a tile, so a library's own threads could only spin and wait.
-        self._limits = threadpool_limits(1)
+        self._settings.enter_context(tiles_in_parallel())
         return self
 
     def __exit__(self, *_: object) -> None:
         self._workers.close()
-        self._limits.restore_original_limits()
+        self._settings.close()
 
     def submit(self, tile: RawTile) -> None:
         """Take over a tile from the camera. Waits if the disk or the scoring has fallen behind."""
-        self._workers.submit(self.storing(lambda: tile), self._process)
+        self._workers.submit(self.storing(lambda: tile), self._process, urgent=True)
 
     def drain(self) -> None:
         self._workers.drain()

@@ -1,9 +1,7 @@
 """Scan one face on a microscope, from the plan to the recorded result."""
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from marginscope.calibration.record import Calibration, doubts_about
 from marginscope.cases.case import Case
@@ -160,8 +158,7 @@ class _Scan:
         finished = face.record.finished or only is None
         face.log("scanning", sites=itinerary.remaining)
         face.update(finished=False, doubts=self._doubts())
-        with _prompt_threads():
-            Acquisition(scope, pipeline, itinerary).run(self._control, self._progress)
+        Acquisition(scope, pipeline, itinerary).run(self._control, self._progress)
         if fault := itinerary.lasting_fault:
             return [f"The scan gave up after several tiles in a row failed: {fault.reason}."]
         face.update(finished=finished)
@@ -193,14 +190,3 @@ class _Scan:
     def _checked(self, take: Take, quality: TileQuality) -> None:
         if self._itinerary:
             self._itinerary.report(take, quality)
-
-
-@contextmanager
-def _prompt_threads() -> Iterator[None]:
-    """Python lets a thread keep the interpreter for 5 ms; the stage would wait that long."""
-    restore = partial(sys.setswitchinterval, sys.getswitchinterval())
-    sys.setswitchinterval(2e-4)
-    try:
-        yield
-    finally:
-        restore()

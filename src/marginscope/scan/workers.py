@@ -1,9 +1,14 @@
 """Threads that store tiles and then process them, with a ceiling on what may wait."""
 
 import os
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import cv2
+from threadpoolctl import threadpool_limits
 
 _WAITING_BYTES = 200e6
 # One thread waits for the disk while the other prepares the next file.
@@ -11,24 +16,44 @@ _STORING_THREADS = 2
 _MOST_THREADS = 6
 
 
+@contextmanager
+def tiles_in_parallel() -> Iterator[None]:
+    """Every core has a tile, so a library's own threads could only spin and wait."""
+    interval_s, threads = sys.getswitchinterval(), cv2.getNumThreads()
+    # Python lets a thread keep the interpreter for 5 ms; the stage would wait that long.
+    sys.setswitchinterval(2e-4)
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        sys.setswitchinterval(interval_s)
+        cv2.setNumThreads(threads)
+
+
 class Workers:
     """The first error in any job reaches the next caller. Storing goes on regardless."""
 
     def __init__(self, job_bytes: int) -> None:
+        threads = min(os.process_cpu_count() or 1, _MOST_THREADS)
         self._room = int(min(max(_WAITING_BYTES // job_bytes, 1), 24))
+        # Tiles that wait long leave the processor's cache.
+        self._little_room = min(self._room, threads + _STORING_THREADS + 1)
         self._storing = ThreadPoolExecutor(_STORING_THREADS, "store")
-        self._working = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), "score")
+        self._working = ThreadPoolExecutor(threads, "score")
         self._changed = threading.Condition()
         self._pending = 0
         self._error: BaseException | None = None
         self._closing = False
 
-    def submit[T](self, fetch: Callable[[], T], work: Callable[[T], None]) -> None:
-        """Queue ``work(fetch())``, then wait while there is no room for another."""
+    def submit[T](
+        self, fetch: Callable[[], T], work: Callable[[T], None], *, urgent: bool = False
+    ) -> None:
+        """Queue ``work(fetch())``, and wait for room. An ``urgent`` caller may get far ahead."""
         with self._changed:
             self._pending += 1
         self._storing.submit(self._fetch, fetch, work)
-        self._wait_for(self._room)
+        self._wait_for(self._room if urgent else self._little_room)
 
     def drain(self) -> None:
         self._wait_for(0)

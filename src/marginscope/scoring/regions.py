@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from marginscope.kernels import kernel
@@ -14,6 +15,7 @@ ROW, COLUMN, AREA_UM2, PERIMETER_UM, STRETCH_COS, STRETCH_SIN, SPACING_UM, RED_R
 COLUMNS = 8
 FARTHEST_UM = 30.0
 """Spacing is cut off here, so that it does not depend on where a tile ends."""
+_WEST = 1 << 6
 
 
 def measure_regions(labels: NDArray[np.int32], pixel_size_um: float) -> NDArray[np.float32]:
@@ -24,54 +26,79 @@ def measure_regions(labels: NDArray[np.int32], pixel_size_um: float) -> NDArray[
     return table
 
 
+def _outline_lengths() -> NDArray[np.float64]:
+    """A pixel's share of the outline, by which of its eight neighbours are in its region.
+
+    Bits run round from the north. In each 2 x 2 block, the two pixels beside it count 1 each, and
+    the one across the corner 3.
+    """
+    shares = np.array([0, 0.5, math.sqrt(2) / 3, math.sqrt(2), math.sqrt(2) / 3, 0])
+    bits = np.arange(256)[:, None] >> np.arange(9) % 8 & 1
+    return shares[bits[:, 0:8:2] + bits[:, 2::2] + 3 * bits[:, 1::2]].sum(axis=1)
+
+
+_OUTLINE_LENGTHS = _outline_lengths()
+
+
 @kernel()
 def _moments(labels: NDArray[np.int32], count: int) -> NDArray[np.float64]:
     """For each label, the sums of 1, r, c, rr, cc, rc and the outline's length."""
     height, width = labels.shape
     sums = np.zeros((count + 1, 7))
-    empty = np.zeros(width, np.int32)
-    occupied = np.zeros(width + 8 - width % 8, np.uint8)
-    eights = occupied.view(np.uint64)
+    framed = np.zeros((3, width + 2), np.int32)
+    framed[1, 1:-1] = labels[0]
+    neighbours = np.zeros(width, np.uint8)
+    ends = np.zeros(width + 8 - width % 8, np.uint8)
+    eights = ends.view(np.uint64)
     for r in range(height):
-        here = labels[r]
-        above = labels[r - 1] if r > 0 else empty
-        below = labels[r + 1] if r + 1 < height else empty
+        above, here, below = framed[r % 3], framed[(r + 1) % 3], framed[(r + 2) % 3]
         for c in range(width):
-            occupied[c] = here[c] != 0
-        # Most of a tile is background, which this skips eight pixels at a time.
+            below[c + 1] = labels[r + 1, c] if r + 1 < height else 0
+        _compare_row(above, here, below, neighbours, ends)
+        # Few pixels end a run, so the rest are skipped eight at a time.
         for group in range(eights.size):
-            if eights[group] == 0:
-                continue
-            for c in range(8 * group, min(8 * group + 8, width)):
-                label = here[c]
-                if label == 0:
-                    continue
-                left, right = c > 0, c + 1 < width
-                north, south = above[c] == label, below[c] == label
-                west, east = left and here[c - 1] == label, right and here[c + 1] == label
-                sums[label, 0] += 1
-                sums[label, 1] += r
-                sums[label, 2] += c
-                sums[label, 3] += r * r
-                sums[label, 4] += c * c
-                sums[label, 5] += r * c
-                sums[label, 6] += (
-                    _path(north, west, left and above[c - 1] == label)
-                    + _path(north, east, right and above[c + 1] == label)
-                    + _path(south, west, left and below[c - 1] == label)
-                    + _path(south, east, right and below[c + 1] == label)
-                )
+            word = eights[group]
+            while word:
+                last = first = 8 * group + int(trailing_zeros(word)) // 8
+                word &= word - np.uint64(1)
+                outline = _OUTLINE_LENGTHS[neighbours[first]]
+                while neighbours[first] & _WEST:
+                    first -= 1
+                    outline += _OUTLINE_LENGTHS[neighbours[first]]
+                row, pixels, middle = sums[here[last + 1]], last - first + 1, (first + last) / 2
+                row[0] += pixels
+                row[1] += pixels * r
+                row[2] += pixels * middle
+                row[3] += pixels * r * r
+                row[4] += pixels * (middle * middle + (pixels * pixels - 1) / 12)
+                row[5] += pixels * r * middle
+                row[6] += outline
     return sums
 
 
-# One pixel's share of the outline that crosses a 2 x 2 block, by which of the other three pixels
-# are in the region: the two beside it count 1 each, and the one across the corner 3.
-_SHARES = np.array([0, 0.5, math.sqrt(2) / 3, math.sqrt(2), math.sqrt(2) / 3, 0])
-
-
-@kernel(inline="always")
-def _path(beside: bool, other_side: bool, across: bool) -> float:
-    return _SHARES[int(beside) + int(other_side) + 3 * int(across)]
+@kernel()
+def _compare_row(
+    above: NDArray[np.int32],
+    here: NDArray[np.int32],
+    below: NDArray[np.int32],
+    neighbours: NDArray[np.uint8],
+    ends: NDArray[np.uint8],
+) -> None:
+    """Which neighbours share each pixel's label, and where runs end. Rows have a frame."""
+    for c in range(neighbours.size):
+        label = here[c + 1]
+        neighbours[c] = (
+            (above[c + 1] == label)
+            | (above[c + 2] == label) << 1
+            | (here[c + 2] == label) << 2
+            | (below[c + 2] == label) << 3
+            | (below[c + 1] == label) << 4
+            | (below[c] == label) << 5
+            | (here[c] == label) << 6
+            | (above[c] == label) << 7
+        )
+    for c in range(neighbours.size):
+        ends[c] = (here[c + 1] != 0) & (here[c + 2] != here[c + 1])
 
 
 @kernel()
