@@ -21,13 +21,14 @@ from timing import peak_memory_mb
 
 from marginscope.calibration.record import commission
 from marginscope.cases.case import writing_case
-from marginscope.console.app import share_one_heap, showing
+from marginscope.console.app import showing
 from marginscope.console.boxes import Box
 from marginscope.console.controller import Console
 from marginscope.console.display import display_available
 from marginscope.console.widgets.viewer import Viewer
 from marginscope.hardware.microscope import Microscope
 from marginscope.hardware.rig import simulated_rig
+from marginscope.scan.heap import reuse_freed_memory
 from marginscope.scan.pipeline import Pipeline
 from marginscope.scan.plan import FaceRequest
 from marginscope.scan.run import scan_face
@@ -197,7 +198,7 @@ if __name__ == "__main__":
     if not display_available():
         screen = "-screen 0 1920x1080x24"
         os.execvp("xvfb-run", ["xvfb-run", "-a", "-s", screen, sys.executable, *sys.argv])
-    share_one_heap()
+    reuse_freed_memory()
     for part in sys.argv[1:] or ["viewing", "scan"]:
         with tempfile.TemporaryDirectory() as temporary:
             {"scan": scan, "viewing": viewing}[part](Path(temporary))

@@ -23,6 +23,7 @@ from marginscope.scan.plan import FaceRequest
 from marginscope.scan.replay import warm_up
 from marginscope.scan.run import scan_face
 from marginscope.scoring.model import load_model
+from marginscope.sectioning.estimation import estimate_pattern
 
 PIXEL_SIZE_UM, STEP = 1.5, 0.9
 
@@ -43,7 +44,7 @@ def timed_scan(side, shape, tile_ms):
     request = FaceRequest(
         size_mm=size_mm, centre_stage_xy_um=centre, edge_is_meant=True, exposure_ms=20
     )
-    # As on a calibrated rig: the sensor is known and the flat field is not estimated again.
+    # As on a calibrated rig: the sensor, the pattern and the flat field are known.
     calibration = load_calibration(shipped("calibration") / "simulated.json")
     last_frame_s = 0.0
 
@@ -58,6 +59,8 @@ def timed_scan(side, shape, tile_ms):
         Microscope(rig) as scope,
     ):
         scope.sensor = calibration.sensor.sensor()
+        with scope.light():
+            scope.pattern = estimate_pattern(scope.acquire())
         scope.set_property("Scene", "BusyS", 0)
         start_s = time.perf_counter()
         outcome = scan_face(scope, calibration, case, request, progress=progress)

@@ -118,7 +118,7 @@ def test_a_hung_camera_is_left_behind(small_rig, triggered, monkeypatch):
     release = threading.Event()
     try:
         with Microscope(small_rig(Triggered=triggered, timeout_s=0.4)) as scope:
-            monkeypatch.setattr(Scene, "take_frame", lambda scene: release.wait() and None)
+            monkeypatch.setattr(Scene, "take_frame", lambda *_, **__: release.wait() and None)
             with pytest.raises(DeviceError, match="camera"):
                 lit_tile(scope)
             assert not newest_scene().shutter_open
@@ -129,7 +129,7 @@ def test_a_hung_camera_is_left_behind(small_rig, triggered, monkeypatch):
 def test_a_retake_after_a_hang_is_lit_again(small_rig, monkeypatch):
     release, take_frame = threading.Event(), Scene.take_frame
     with Microscope(small_rig(Triggered=0, timeout_s=0.3)) as scope, scope.light():
-        monkeypatch.setattr(Scene, "take_frame", lambda scene: release.wait() and None)
+        monkeypatch.setattr(Scene, "take_frame", lambda *_, **__: release.wait() and None)
         with pytest.raises(DeviceError, match="did not answer"):
             scope.acquire()
         assert not newest_scene().shutter_open
@@ -174,7 +174,7 @@ from marginscope.errors import DeviceError
 from marginscope.hardware.microscope import Microscope
 from marginscope.hardware.rig import simulated_rig
 from marginscope.simulator.scene import Scene
-Scene.take_frame = lambda scene: threading.Event().wait()
+Scene.take_frame = lambda *_, **__: threading.Event().wait()
 try:
     with Microscope(simulated_rig().model_copy(update={"timeout_s": 0.3})) as scope:
         scope.snap()

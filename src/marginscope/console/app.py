@@ -1,9 +1,7 @@
 """Open the console's window, and run it until it is closed."""
 
-import ctypes
 import gc
 import os
-import platform
 import signal
 import sys
 from collections.abc import Iterator
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marginscope.console.display import require_window
+from marginscope.scan.heap import reuse_freed_memory
 
 if TYPE_CHECKING:
     from marginscope.console.controller import Console
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from marginscope.hardware.rig import Rig
     from marginscope.scan.plan import FaceRequest
 
-_M_ARENA_MAX = -8
 _ENDING = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 
 
@@ -37,7 +35,7 @@ def run_console(
     ``start`` is scanned as soon as the rig is loaded. ``slide`` is shown in place of the case.
     """
     require_window()
-    share_one_heap()
+    reuse_freed_memory()
     from marginscope.console.controller import Console
 
     console = Console(rig, case_path, case_id)
@@ -54,12 +52,6 @@ def run_console(
     finally:
         console.close()
     return console.book.path
-
-
-def share_one_heap() -> None:
-    """glibc keeps what each thread frees for that thread alone: 400 MB more after a large face."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Take a tile's frames: the SLM, the camera and the shutter in step. Runs on the device thread."""
 
+import mmap
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,9 +31,13 @@ class Acquisition:
             and not (rig.camera.readout_ms or rig.camera.discard_frames)
         )
         self._declined = False
+        self._blank: Frame | None = None
 
-    def prepare(self) -> None:
+    def prepare(self, geometry: Geometry) -> None:
+        """While the stage moves. Touching fresh memory takes longer than copying a frame."""
         self._modulator.prepare(self.triggered and not self._declined)
+        self._blank = self._new_frames(geometry)
+        self._blank.ravel()[:: mmap.PAGESIZE // self._blank.itemsize] = 0
 
     def snap(self, image: Image, geometry: Geometry) -> Frame:
         self._switches.restore_light()
@@ -41,7 +46,7 @@ class Acquisition:
 
     def tile(self, geometry: Geometry, worth_finishing: Judge | None) -> Frame:
         self._switches.restore_light()
-        frames = np.empty((self._phases, *geometry.upright_shape(self._camera.shape)), np.uint16)
+        frames = self._new_frames(geometry)
 
         def keep(index: int, frame: Frame) -> bool:
             geometry.upright(frame, frames[index])
@@ -53,6 +58,11 @@ class Acquisition:
         if by_snaps or self._camera.may_lag or not self._run_sequence(keep):
             self._run_snaps(keep)
         return frames[:1] if self._declined else frames
+
+    def _new_frames(self, geometry: Geometry) -> Frame:
+        blank, self._blank = self._blank, None
+        shape = self._phases, *geometry.upright_shape(self._camera.shape)
+        return blank if blank is not None and blank.shape == shape else np.empty(shape, np.uint16)
 
     def _expose(self) -> Frame:
         self._modulator.settle()

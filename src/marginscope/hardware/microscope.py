@@ -186,7 +186,7 @@ class Microscope:
         def start() -> None:
             self._stage.start(xy_um, z_um)
             if xy_um is not None:
-                self._acquisition.prepare()
+                self._acquisition.prepare(self.geometry)
 
         self.run(start)
         if self.manual_stage and xy_um is not None:

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 import cv2
 from threadpoolctl import threadpool_limits
 
+from marginscope.scan.heap import reuse_freed_memory
+
 _WAITING_BYTES = 200e6
 # One thread waits for the disk while the other prepares the next file.
 _STORING_THREADS = 2
@@ -19,6 +21,7 @@ _MOST_THREADS = 6
 @contextmanager
 def tiles_in_parallel() -> Iterator[None]:
     """Every core has a tile, so a library's own threads could only spin and wait."""
+    reuse_freed_memory()
     interval_s, threads = sys.getswitchinterval(), cv2.getNumThreads()
     # Python lets a thread keep the interpreter for 5 ms; the stage would wait that long.
     sys.setswitchinterval(2e-4)

@@ -147,10 +147,12 @@ class Camera(_Simulated, unicore.CameraDevice):
     def _frames(
         self, n: int | None, get_buffer: Callable[[Sequence[int], DTypeLike], np.ndarray]
     ) -> Iterator[Mapping]:
+        def hand_over(frame: np.ndarray) -> None:
+            get_buffer(frame.shape, frame.dtype)[:] = frame
+
         dropped = 0
-        for _ in itertools.count() if n is None else range(n):
-            if (frame := self._scene.take_frame()) is not None:
-                get_buffer(frame.shape, frame.dtype)[:] = frame
+        for index in itertools.count() if n is None else range(n):
+            if self._scene.take_frame(hand_over, follows=index > 0):
                 dropped = 0
                 yield {}
             elif (dropped := dropped + 1) > 20:

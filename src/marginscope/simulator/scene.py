@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
@@ -27,6 +28,7 @@ GROUPS = {"choice": SpecimenSettings, "bench": BenchSettings, "rig": RigTruth}
 _Z_SPEED_UM_S = 10_000.0
 _SLOW_MOVE_S = 6.0  # Longer than the core waits by default.
 _LATE_START_S = 0.08  # In real time at any time scale, or it could not be noticed.
+_WAKING_S = 0.005  # A longer delay is the rendering, which no camera could make up for.
 _SLIP_UM = 300.0
 _DEFOCUS_UM = 250.0
 _BUBBLE_UM = 700.0
@@ -46,7 +48,7 @@ class Scene:
         self.threads: dict[int, str] = {}
         self.frames = self.moves = 0
         self.busy_s = 0.0
-        self._busy_until = 0.0
+        self._busy_until = self._frame_done = 0.0
         self._overrides: dict[str, Any] = {}
         self._specimen: tuple[Any, Specimen] | None = None
         self._frames_here = 0
@@ -137,22 +139,32 @@ class Scene:
         if self.slm.show(image, frozen, late):
             self._occupy(self.rig.settle_ms / 1000)
 
-    def take_frame(self) -> np.ndarray | None:
-        """Expose and read out; rendering happens within that time. None is a dropped frame."""
+    def take_frame(self, hand_over: Callable[[np.ndarray], None], follows: bool = False) -> bool:
+        """Expose and read out; rendering and ``hand_over`` happen within that time.
+
+        A frame that ``follows`` another in a sequence starts by the camera's own clock, without
+        waiting for Python. False is a dropped frame.
+        """
         with self._camera_lock:
             frame_ms = self.exposure_ms + self.bench.readout_ms
             if (image := self.slm.next_in_sequence()) is not None:
                 self.display(image)
                 frame_ms += self.rig.settle_ms
             frame_ms = self.bench.tile_ms * (1 - _MOVE_SHARE) / 3 or frame_ms
-            done = time.perf_counter() + self._occupy(frame_ms / 1000)
+            now = time.perf_counter()
+            start = self._frame_done if follows and now - self._frame_done < _WAKING_S else now
+            self._frame_done = start + self._occupy(frame_ms / 1000, start)
             make = self.renderer.replay if self.bench.replay else self.renderer.render
             frame = make(self._shot(), self._rng if self.bench.noise else None)
             self.frames += 1
             self._frames_here += self.shutter_open
-            if (left_s := done - time.perf_counter()) > 0:
-                time.sleep(left_s)
-            return self._deliver(frame)
+            try:
+                if (delivered := self._deliver(frame)) is not None:
+                    hand_over(delivered)
+            finally:
+                if (left_s := self._frame_done - time.perf_counter()) > 0:
+                    time.sleep(left_s)
+            return delivered is not None
 
     def _deliver(self, frame: np.ndarray) -> np.ndarray | None:
         last, self._last_frame = self._last_frame, frame
@@ -241,12 +253,13 @@ class Scene:
         self.moves += moved
         self._frames_here *= not moved
 
-    def _occupy(self, seconds: float) -> float:
-        """Book device time from now, counting once what overlaps. Gives its length in real time."""
+    def _occupy(self, seconds: float, start: float | None = None) -> float:
+        """Book device time, counting once what overlaps. Gives its length in real time."""
         seconds *= self.bench.time_scale
-        now = time.perf_counter()
-        self.busy_s += max(now + seconds - max(now, self._busy_until), 0)
-        self._busy_until = max(self._busy_until, now + seconds)
+        start = start or time.perf_counter()
+        if seconds:
+            self.busy_s += max(start + seconds - max(start, self._busy_until), 0)
+            self._busy_until = max(self._busy_until, start + seconds)
         return seconds
 
 
