@@ -1,13 +1,10 @@
-"""Time and peak memory of `microct measure` on the paper's 700 × 700 × 800 voxels (Linux)."""
+"""Time and peak memory of `microct measure` on the paper's 700 × 700 × 800 voxels."""
 
-import multiprocessing
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from timing import run_command
 
 from marginscope.microct.itk_files import write_nifti
 from marginscope.microct.phantom import simulate_bone
@@ -31,26 +28,27 @@ def write_volumes(folder):
 
 
 def run(title, *arguments):
-    command = [sys.executable, "-m", "marginscope", "microct", "measure", *arguments]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    seconds, peak_gb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
-    print(f"{title}: {seconds:.1f} s of processor time, {peak_gb:.2f} GB", flush=True)
+    print(f"{title}: {run_command('microct', *arguments)}", flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(sys.argv[1] if len(sys.argv) > 1 else name)
-        # A child inherits its parent's peak memory, so this process must stay small.
-        writer = multiprocessing.Process(target=write_volumes, args=(folder,))
-        writer.start()
-        writer.join()
-        run("700 × 700 × 80, figures", folder / "tenth.nii.gz")
-        run("700 × 700 × 800, figures", folder / "whole.nii.gz")
-        run(
-            "700 × 700 × 800, with report and maps",
-            folder / "whole.nii.gz",
-            "--out",
-            folder / "out",
-        )
+        folder = Path(name)
+        write_volumes(folder)
+        for depth, volume in ((80, "tenth"), (800, "whole")):
+            path, title = folder / f"{volume}.nii.gz", f"700 × 700 × {depth}"
+            run(f"{title}, figures", "measure", path)
+            run(f"{title}, with report and maps", "measure", path, "--out", folder / volume)
+        for size_px in (128, 276):
+            made = folder / str(size_px)
+            run(
+                f"simulate {size_px}³",
+                "simulate",
+                "--count",
+                1,
+                "--size-px",
+                size_px,
+                "--out",
+                made,
+            )
+            run(f"draft {size_px}³", "draft", made / "images", "--out", made / "draft")

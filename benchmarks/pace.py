@@ -6,6 +6,7 @@ The camera replays prepared frames, so rendering is not timed. The time runs fro
 first frame to the recorded result.
 """
 
+import gc
 import math
 import sys
 import tempfile
@@ -74,6 +75,8 @@ def main(tiles="400", shape="1376x1040", *paces_ms):
     warm_up(load_model())
     timed_scan(4, shape, 10)
     for tile_ms in map(float, paces_ms or (125, 60, 40)):
+        # The last rig's prepared frames are not this scan's memory.
+        gc.collect()
         outcome, whole_s, devices_s, tail_s, area_cm2 = timed_scan(
             round(math.sqrt(int(tiles))), shape, tile_ms
         )

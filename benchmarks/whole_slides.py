@@ -7,19 +7,16 @@ The slides repeat the CD31 picture in the folder that MARGINSCOPE_TEST_DATA name
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
 import imagecodecs
 import numpy as np
-import psutil
 import shapely
 import tifffile
 from PIL import Image
+from timing import run_command
 
 from marginscope.images.regions_geojson import feature, write_geojson
 
@@ -36,16 +33,18 @@ CD31_EXAMPLES = {
 
 
 def run(*args):
-    """A command's JSON, and its time and peak memory in words."""
-    start, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "marginscope", *map(str, args), "--json"]
-    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    while process.poll() is None:
-        peak = max(peak, process.memory_info().rss)
-        busy = sum(process.cpu_times()[:2])
-        time.sleep(0.01)
-    cost = f"{time.perf_counter() - start:.1f} s ({busy:.1f} s of CPU), {peak / 1e9:.2f} GB"
-    return json.load(process.stdout), cost
+    cost = run_command(*args, "--json")
+    return json.loads(cost.output), cost
+
+
+def save_examples(saved):
+    """Gives the picture that they were taken from."""
+    picture = Path(os.environ["MARGINSCOPE_TEST_DATA"]) / "vessels_cd31" / "Tumor_CD31_HiRes.png"
+    drawn = saved.with_suffix(".geojson")
+    boxes = [(shapely.box(*box), label) for label, all_ in CD31_EXAMPLES.items() for box in all_]
+    write_geojson(drawn, [feature(*box) for box in boxes])
+    run("vessels", "examples", picture, drawn, "--pixel-size-um", 0.5, "--out", saved)
+    return picture
 
 
 def write_slide(path, tile, tissue_share):
@@ -80,11 +79,7 @@ def write_slide(path, tile, tissue_share):
 
 
 def main(folder):
-    picture = Path(os.environ["MARGINSCOPE_TEST_DATA"]) / "vessels_cd31" / "Tumor_CD31_HiRes.png"
-    drawn, saved = folder / "drawn.geojson", folder / "study.json"
-    boxes = [(shapely.box(*box), label) for label, all_ in CD31_EXAMPLES.items() for box in all_]
-    write_geojson(drawn, [feature(*box) for box in boxes])
-    run("vessels", "examples", picture, drawn, "--pixel-size-um", 0.5, "--out", saved)
+    picture = save_examples(saved := folder / "study.json")
     tile = np.tile(np.asarray(Image.open(picture).convert("RGB")), (3, 3, 1))[:2048, :2048]
     for share in (0.2, 1.0):
         write_slide(slide := folder / f"{share}.tif", tile, share)

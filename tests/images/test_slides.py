@@ -14,7 +14,7 @@ from PIL import Image
 from marginscope import errors
 from marginscope.errors import InputError, MarginscopeError
 from marginscope.images.slides import Window, open_slide
-from marginscope.images.slides_windows import map_on_threads
+from marginscope.images.windows import map_on_threads
 
 RGB = np.random.default_rng(0).integers(0, 256, (601, 733, 3), np.uint8)
 GREY = np.repeat(RGB[..., :1], 3, axis=2)

@@ -4,6 +4,7 @@ import mmap
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
 
 import h5py
@@ -65,10 +66,11 @@ def read_tile(path: Path) -> RawTile:
     """The tile, with every checksum verified."""
     try:
         # Tiles never change, and network drives often refuse HDF5's locks.
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(path, "r", locking=False) as file, path.open("rb") as raw:
             take = Take.model_validate_json(bytes(file["take"][0]))
-            tile = RawTile(take, file["frames"][()], file["red"][0] if "red" in file else None)
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
+            red = _read_stack(file["red"], raw)[0] if "red" in file else None
+            tile = RawTile(take, _read_stack(file["frames"], raw), red)
+    except (OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise StorageError(f"The tile {path} is damaged or missing.") from error
     if take.file_name != path.name:
         raise StorageError(f"The tile {path} was stored as {take.file_name}. Give it that name.")
@@ -86,7 +88,7 @@ def _blank_file(stacks: Mapping[str, NDArray]) -> tuple[NDArray[np.uint8], dict[
     hold the GIL for milliseconds while the stage waits.
     """
     key = tuple((name, stack.shape, stack.dtype) for name, stack in stacks.items())
-    kept = vars(_kept)
+    kept = vars(_kept).setdefault("files", {})
     if key in kept:
         return kept[key]
     # From format 1.10 on, HDF5 checksums its own headers too.
@@ -117,9 +119,27 @@ def _fill_chunk(chunk: NDArray[np.uint8], values: NDArray) -> None:
     """As HDF5's Fletcher32 filter stores it: the values, then their checksum."""
     size = values.nbytes
     chunk[:size].view(values.dtype).reshape(values.shape)[:] = values
+    chunk[size : size + 4].view("<u4")[0] = _checksum(chunk, size)
+
+
+def _read_stack(dataset: h5py.Dataset, raw: BufferedReader) -> NDArray:
+    """HDF5 would take several times as long over the checksums, and hold the GIL."""
+    stack = np.empty(dataset.shape, dataset.dtype)
+    size = stack[0].nbytes
+    chunk = np.empty(size + 4, np.uint8)
+    for index, frame in enumerate(stack):
+        raw.seek(dataset.id.get_chunk_info_by_coord((index, 0, 0)).byte_offset)
+        whole, stored = raw.readinto(chunk.data) == len(chunk), int(chunk[size:].view("<u4")[0])
+        if not whole or stored != _checksum(chunk, size):
+            raise ValueError("wrong checksum")
+        frame[:] = chunk[:size].view(stack.dtype).reshape(frame.shape)
+    return stack
+
+
+def _checksum(chunk: NDArray[np.uint8], size: int) -> int:
+    """Of the first ``size`` bytes. The next is cleared, to make whole words."""
     chunk[size] = 0
-    checksum = _fletcher32(chunk[: size + size % 2].view(np.uint16))
-    chunk[size : size + 4].view("<u4")[0] = checksum
+    return _fletcher32(chunk[: size + size % 2].view(np.uint16))
 
 
 @kernel()

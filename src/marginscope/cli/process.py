@@ -57,10 +57,9 @@ def process(
         stored, other = open_case(inputs[0]), load_model(model) if model else None
         faces = [stored.face(face)] if face else stored.faces
         for option in ("phases", "demodulation", "stage_accuracy_um"):
-            given = context.params[option]
-            if context.get_parameter_source(option).name != "DEFAULT" and any(
-                getattr(each.record, option) != given for each in faces
-            ):
+            given, origin = context.params[option], context.get_parameter_source(option)
+            stored_values = {getattr(each.record, option) for each in faces}
+            if origin and origin.name != "DEFAULT" and stored_values - {given}:
                 raise InputError(
                     f"A case is replayed as it was stored. Leave out --{option.replace('_', '-')}."
                 )

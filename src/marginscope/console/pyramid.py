@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginscope.console.boxes import XY, Box
-from marginscope.images.slides_windows import Window
+from marginscope.images.windows import Window
 
 Key = tuple[int, int, int]
 """A block's level, row and column. Pixels at level n are 2**n times the picture's own."""

@@ -14,9 +14,11 @@ import tifffile
 from numpy.typing import DTypeLike, NDArray
 
 from marginscope.files.writing import replacing
+from marginscope.images.windows import Window, map_on_threads
 from marginscope.progress import Progress, no_progress
 
 ReadWindow = Callable[[int, int, int, int], NDArray[Any]]
+Pixels = Iterator[tuple[Window, NDArray[Any]]]
 
 _TILE_PX = 512
 _WINDOW_WIDTH_PX = 8 * _TILE_PX
@@ -34,12 +36,14 @@ def write_pyramid(
     description: str,
     *,
     labels: bool = False,
+    parallel: bool = False,
     progress: Progress = no_progress,
 ) -> None:
     """Write a grey (height, width) or RGB (height, width, 3) image with its halved copies.
 
     `read_window(row, column, height, width)` is asked for each pixel once, in bands from the
-    top. Halved copies are means that pass over NaN, or samples if the values are `labels`.
+    top, and from several threads if `parallel`. Halved copies are means that pass over NaN, or
+    samples if the values are `labels`.
     """
     dtype = np.dtype(dtype)
     shapes = [tuple(int(side) for side in shape)]
@@ -51,10 +55,13 @@ def write_pyramid(
 
     def read_base(row: int, column: int, height: int, width: int) -> NDArray[Any]:
         window = np.ascontiguousarray(read_window(row, column, height, width), dtype)
-        progress(
-            f"Writing {name}", row * shape[1] + height * (column + width), math.prod(shape[:2])
-        )
         return window.reshape(height, width, *shape[2:])
+
+    def counted(pixels: Pixels) -> Pixels:
+        for window, values in pixels:
+            done = window.row * shape[1] + window.height * (window.column + window.width)
+            progress(f"Writing {name}", done, math.prod(shape[:2]))
+            yield window, values
 
     with replacing(path) as partial, ExitStack() as stack:
         tiff = stack.enter_context(tifffile.TiffWriter(partial, bigtiff=big, ome=True))
@@ -63,8 +70,9 @@ def write_pyramid(
             halved = _HalvedCopy(
                 stack.enter_context(tempfile.TemporaryFile(dir=path.parent)), labels
             )
+            pixels = _read_all(level_shape, read, parallel and not level)
             tiff.write(
-                _tiles(level_shape, read, halved),
+                _tiles(pixels if level else counted(pixels), halved),
                 shape=level_shape,
                 dtype=dtype,
                 tile=tile,
@@ -117,14 +125,25 @@ class _HalvedCopy:
         return np.asarray(np.load(self._file))
 
 
-def _tiles(shape: tuple[int, ...], read: ReadWindow, halved: _HalvedCopy) -> Iterator[NDArray[Any]]:
-    for row in range(0, shape[0], _TILE_PX):
-        for column in range(0, shape[1], _WINDOW_WIDTH_PX):
-            width = min(_WINDOW_WIDTH_PX, shape[1] - column)
-            window = read(row, column, min(_TILE_PX, shape[0] - row), width)
-            halved.add(row, column, window)
-            for left in range(0, width, _TILE_PX):
-                yield window[:, left : left + _TILE_PX]
+def _read_all(shape: tuple[int, ...], read: ReadWindow, parallel: bool) -> Pixels:
+    whole = Window(0, 0, *shape[:2])
+    windows = [
+        whole.overlap(Window(row, column, _TILE_PX, _WINDOW_WIDTH_PX))
+        for row in range(0, shape[0], _TILE_PX)
+        for column in range(0, shape[1], _WINDOW_WIDTH_PX)
+    ]
+
+    def pixels(window: Window) -> tuple[Window, NDArray[Any]]:
+        return window, read(*window)
+
+    return map_on_threads(pixels, windows) if parallel else map(pixels, windows)
+
+
+def _tiles(pixels: Pixels, halved: _HalvedCopy) -> Iterator[NDArray[Any]]:
+    for window, values in pixels:
+        halved.add(window.row, window.column, values)
+        for left in range(0, window.width, _TILE_PX):
+            yield values[:, left : left + _TILE_PX]
 
 
 def _halve(window: NDArray[Any]) -> NDArray[Any]:

@@ -15,7 +15,7 @@ from marginscope.errors import InputError, MarginscopeError
 from marginscope.images.cache import ImageCache
 from marginscope.images.slides_formats import open_picture, open_scanner_file
 from marginscope.images.slides_levels import MOST_PIXELS, Level, Source
-from marginscope.images.slides_windows import Window, map_on_threads
+from marginscope.images.windows import Window, map_on_threads
 from marginscope.progress import Progress, no_progress
 
 __all__ = ["SLIDE_SUFFIXES", "Slide", "View", "Window", "open_slide"]

@@ -76,6 +76,7 @@ class MosaicRenderer:
             tile = self._cache.get(key)
             if tile is None and (loaded := self._load(key)) is not None:
                 ready = loaded.shape == self._tile_shape
-                tile = as_image(loaded) if ready else reduce_tile(loaded, self._reduction)
+                # A copy, since a view would keep more memory alive than the cache counts.
+                tile = as_image(loaded).copy() if ready else reduce_tile(loaded, self._reduction)
                 self._cache.put(key, tile)
             return tile

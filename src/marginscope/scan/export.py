@@ -18,6 +18,7 @@ from marginscope.images.regions_geojson import feature, write_geojson
 from marginscope.progress import Progress, no_progress
 from marginscope.scan.layers import face_renderer
 from marginscope.scan.replay import current_outcome
+from marginscope.scan.workers import tiles_in_parallel
 from marginscope.scoring.features import PAPER_FEATURES
 from marginscope.scoring.outlines import focus_geometry
 from marginscope.status import Status
@@ -34,7 +35,8 @@ def export_case(case: Case, out: Path, progress: Progress = no_progress) -> dict
         while name.casefold() in {folder.name.casefold() for folder in folders.values()}:
             name += "_"
         folder = folders[face.name] = out / name if len(case.faces) > 1 else out
-        _export_face(face, current_outcome(face, progress, verify=True), folder, progress)
+        with tiles_in_parallel():
+            _export_face(face, current_outcome(face, progress, verify=True), folder, progress)
     return folders
 
 
@@ -49,6 +51,7 @@ def _export_face(face: Face, outcome: Outcome, folder: Path, progress: Progress)
         record.pixel_size_um,
         "section",
         stamp,
+        parallel=True,
         progress=lambda _, done, total: progress(f"Exporting {face.name}", done, total),
     )
     write_pyramid(

@@ -44,4 +44,6 @@ def face_renderer(
         face.record.tile_shape,
         lambda site: images.read(files[site], layer),
         reduction=reduction,
+        # A band of the mosaic meets two rows of tiles.
+        cache_bytes=min(4 * 3 * face.record.tile_shape[0] * outcome.shape_px[1], 900_000_000),
     )

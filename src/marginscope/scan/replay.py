@@ -10,6 +10,7 @@ from marginscope.cases.face import Face
 from marginscope.cases.outcome import Outcome, read_result_model
 from marginscope.cases.tiles import RawTile
 from marginscope.errors import InputError, MarginscopeError, StorageError
+from marginscope.images.windows import map_on_threads
 from marginscope.mosaic import warmup as mosaic_warmup
 from marginscope.progress import Progress, no_progress
 from marginscope.scan.pictures import save_picture
@@ -131,8 +132,12 @@ def _still_holds(face: Face, outcome: Outcome, verify: bool) -> bool:
     if files.keys() != outcome.tile_files.keys():
         return False
     # Copying a case changes every file's time, and no file's content.
-    suspects = (name for name in files if verify or files[name] != outcome.tile_files[name])
-    return all(_readable(partial(face.read_tile, n)) != (n in outcome.damaged) for n in suspects)
+    suspects = [name for name in files if verify or files[name] != outcome.tile_files[name]]
+
+    def unchanged(name: str) -> bool:
+        return _readable(partial(face.read_tile, name)) != (name in outcome.damaged)
+
+    return all(map_on_threads(unchanged, suspects))
 
 
 def _readable(read: Callable[[], RawTile]) -> bool:

@@ -59,7 +59,7 @@ def _moments(labels: NDArray[np.int32], count: int) -> NDArray[np.float64]:
         for group in range(eights.size):
             word = eights[group]
             while word:
-                last = first = 8 * group + int(trailing_zeros(word)) // 8
+                last = first = 8 * group + int(trailing_zeros(word)) // 8  # type: ignore[call-arg]
                 word &= word - np.uint64(1)
                 outline = _OUTLINE_LENGTHS[neighbours[first]]
                 while neighbours[first] & _WEST:

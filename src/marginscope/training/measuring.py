@@ -10,7 +10,7 @@ import numpy as np
 from marginscope.cases.case import open_case
 from marginscope.errors import InputError
 from marginscope.images.planes import Plane, list_planes
-from marginscope.images.slides_windows import map_on_threads
+from marginscope.images.windows import map_on_threads
 from marginscope.progress import Progress, no_progress
 from marginscope.scoring.model import Model
 from marginscope.training.faces import (

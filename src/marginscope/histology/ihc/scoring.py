@@ -10,7 +10,7 @@ from marginscope.histology.ihc.clusters import CLASSES, classify_box
 from marginscope.histology.ihc.sampling import in_strips, sample_boxes
 from marginscope.histology.tissue import Tissue
 from marginscope.images.slides import Slide, View, Window
-from marginscope.images.slides_windows import map_on_threads
+from marginscope.images.windows import map_on_threads
 from marginscope.progress import Progress, no_progress
 
 LEAST_SAMPLED_BOXES = 30

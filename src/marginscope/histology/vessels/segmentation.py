@@ -13,7 +13,7 @@ from marginscope.histology.vessels.pixels import DARK, VESSEL, Classifier
 from marginscope.histology.vessels.runs import Objects, filled, joined, objects_in
 from marginscope.images.regions import rasterise
 from marginscope.images.slides import Slide, Window
-from marginscope.images.slides_windows import map_on_threads
+from marginscope.images.windows import map_on_threads
 from marginscope.progress import Progress, no_progress
 
 MOST_RUNS = 50_000_000

@@ -11,7 +11,7 @@ from marginscope.histology.viability.examples import Example, example_windows, u
 from marginscope.histology.viability.model import CLASSES, HOST, NECROTIC, VIABLE, ViabilityModel
 from marginscope.histology.viability.training import Described, describe_examples, fit
 from marginscope.histology.viability.windows import LEAST_TISSUE, Method, Windows
-from marginscope.images.slides_windows import map_on_threads
+from marginscope.images.windows import map_on_threads
 from marginscope.progress import Progress, no_progress
 from marginscope.stats.roc import roc_curve
 

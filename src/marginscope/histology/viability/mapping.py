@@ -13,7 +13,7 @@ from marginscope.histology.viability.model import HOST, NECROTIC, VIABLE, Viabil
 from marginscope.histology.viability.texture import CELL_PX, WINDOW_PX, window_sums
 from marginscope.histology.viability.windows import LEAST_TISSUE, PIECE_PX, window_starts
 from marginscope.images.slides import Slide, View, Window
-from marginscope.images.slides_windows import map_on_threads
+from marginscope.images.windows import map_on_threads
 from marginscope.progress import Progress, no_progress
 
 # A window, the smoothing and the interpolation together carry a score this far.

@@ -34,7 +34,7 @@ from marginscope.histology.viability.windows import (
     least_sharpness,
 )
 from marginscope.images.slides import Window
-from marginscope.images.slides_windows import map_on_threads
+from marginscope.images.windows import map_on_threads
 from marginscope.progress import Progress, no_progress
 
 _FINEST_UM = {"paper": 0.44, "morphology": 1.0}
