@@ -68,7 +68,11 @@ def doubtful_glass(
         for other in layout.meeting(layout.boxes[site]).keys() - empty:
             quality = scores[other].quality
             cells = quality.cells[_cells_under(layout, other, site, quality.cell_px)]
-            tissue = np.count_nonzero(cells == Status.ASSESSED)
+            own = scores[site].quality.cells[_cells_under(layout, site, other, quality.cell_px)]
+            # A sliver that the empty tile could not assess is still one that it saw.
+            tissue = np.count_nonzero(cells == Status.ASSESSED) - np.count_nonzero(
+                own > Status.GLASS
+            )
             tissue_mm2 = tissue * (quality.cell_px * pixel_size_um / 1e3) ** 2
             if tissue_mm2 >= _CONTRADICTING_MM2 or tissue > _CONTRADICTING_SHARE * cells.size:
                 contradicted.add(site)
