@@ -20,6 +20,7 @@ from marginscope.cases.case import writing_case
 from marginscope.files.shipped import shipped
 from marginscope.hardware.microscope import Microscope
 from marginscope.hardware.rig import simulated_rig
+from marginscope.scan.heap import release_freed_memory
 from marginscope.scan.plan import FaceRequest
 from marginscope.scan.replay import warm_up
 from marginscope.scan.run import scan_face
@@ -59,6 +60,9 @@ def timed_scan(side, shape, tile_ms):
         writing_case(Path(folder)) as case,
         Microscope(rig) as scope,
     ):
+        # The last rig's prepared frames are not this scan's memory.
+        gc.collect()
+        release_freed_memory()
         scope.sensor = calibration.sensor.sensor()
         with scope.light():
             scope.pattern = estimate_pattern(scope.acquire())
@@ -75,8 +79,6 @@ def main(tiles="400", shape="1376x1040", *paces_ms):
     warm_up(load_model())
     timed_scan(4, shape, 10)
     for tile_ms in map(float, paces_ms or (125, 60, 40)):
-        # The last rig's prepared frames are not this scan's memory.
-        gc.collect()
         outcome, whole_s, devices_s, tail_s, area_cm2 = timed_scan(
             round(math.sqrt(int(tiles))), shape, tile_ms
         )

@@ -75,7 +75,7 @@ def assemble(
 
     grid = BinGrid(shape, record.pixel_size_um, model)
     # Files come without a check of the lamp.
-    dark = doubtful_glass(layout, scores, record.pixel_size_um, lamp_checked=bool(record.survey))
+    dark = doubtful_glass(layout, scores, lamp_checked=bool(record.survey))
     for site, score in sorted(scores.items()):
         grid.add(origins[site], stand_in(record, Status.DARK) if site in dark else score.nuclei)
     damaged_sites = {int(name.split("-")[0]) for name in damaged}

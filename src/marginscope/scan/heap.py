@@ -4,6 +4,7 @@ import ctypes
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def reuse_freed_memory() -> None:
@@ -11,8 +12,14 @@ def reuse_freed_memory() -> None:
 
     The first makes the stage wait, and the second costs 400 MB after a large face.
     """
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+
+
+def release_freed_memory() -> None:
+    """Between faces, or the holes that each one leaves would add up."""
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)

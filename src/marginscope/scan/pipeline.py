@@ -94,9 +94,9 @@ class Pipeline:
 
     def __exit__(self, *_: object) -> None:
         self._workers.close()
-        self._settings.close()
         # It refers back to this, so its tiles would stay until the next full collection.
         del self._registrar
+        self._settings.close()
 
     def submit(self, tile: RawTile) -> None:
         """Take over a tile from the camera. Waits if the disk or the scoring has fallen behind."""

@@ -17,7 +17,7 @@ from marginscope.status import Status
 _SURE_OVERLAP_PX, _SURE_NUCLEI = 48, 40
 _LIKELY_OVERLAP_PX, _LIKELY_NUCLEI = 32, 8
 # Less than either may be the specimen's edge, which two tiles need not put in the same cell.
-_CONTRADICTING_MM2, _CONTRADICTING_SHARE = 0.045, 0.6
+_CONTRADICTING_NUCLEI, _CONTRADICTING_SHARE = 12, 0.6
 # The outline of stitched tiles has steps of up to the stage's error, which are no gaps.
 _SHALLOWEST_GAP_UM = 300.0
 
@@ -51,7 +51,7 @@ def unmatched(layout: Layout, placement: Placement, scores: Mapping[int, TileSco
 
 
 def doubtful_glass(
-    layout: Layout, scores: Mapping[int, TileScore], pixel_size_um: float, *, lamp_checked: bool
+    layout: Layout, scores: Mapping[int, TileScore], *, lamp_checked: bool
 ) -> set[int]:
     """Empty tiles that may be unlit tissue.
 
@@ -66,17 +66,19 @@ def doubtful_glass(
     contradicted, vouched = set(), []
     for site in empty:
         for other in layout.meeting(layout.boxes[site]).keys() - empty:
-            quality = scores[other].quality
-            cells = quality.cells[_cells_under(layout, other, site, quality.cell_px)]
-            own = scores[site].quality.cells[_cells_under(layout, site, other, quality.cell_px)]
-            # A sliver that the empty tile could not assess is still one that it saw.
-            tissue = np.count_nonzero(cells == Status.ASSESSED) - np.count_nonzero(
-                own > Status.GLASS
+            own, theirs = (
+                _cells_under(scores, layout, *pair) for pair in ((site, other), (other, site))
             )
-            tissue_mm2 = tissue * (quality.cell_px * pixel_size_um / 1e3) ** 2
-            if tissue_mm2 >= _CONTRADICTING_MM2 or tissue > _CONTRADICTING_SHARE * cells.size:
+            # A sliver that the empty tile could not assess is still one that it saw.
+            blank = not (own > Status.GLASS).any()
+            along_a_side = 2 * max(theirs.shape) > min(scores[other].quality.cells.shape)
+            filled = (
+                np.count_nonzero(theirs == Status.ASSESSED) > _CONTRADICTING_SHARE * theirs.size
+            )
+            nuclei = _nuclei_under(scores[other].nuclei, layout, other, site)
+            if blank and (nuclei >= _CONTRADICTING_NUCLEI or (along_a_side and filled)):
                 contradicted.add(site)
-            elif Status.GLASS in cells:
+            elif Status.GLASS in theirs:
                 vouched.append(site)
     if lamp_checked:
         return contradicted
@@ -113,10 +115,10 @@ def _nuclei_under(nuclei: TileNuclei, layout: Layout, site: int, other: int) -> 
     return int(((in_other >= 0) & (in_other < nuclei.shape)).all(axis=1).sum())
 
 
-def _cells_under(layout: Layout, site: int, other: int, cell_px: float) -> tuple[slice, ...]:
-    own, theirs = layout.boxes[site], layout.boxes[other]
-    starts = (theirs[0] - own[0], theirs[1] - own[1])
-    return tuple(
-        slice(max(round(start / cell_px), 0), max(round((start + length) / cell_px), 0))
-        for start, length in zip(starts, theirs[2:], strict=True)
+def _cells_under(scores: Mapping[int, TileScore], layout: Layout, site: int, other: int) -> NDArray:
+    quality, own, theirs = scores[site].quality, layout.boxes[site], layout.boxes[other]
+    start_px = np.subtract(theirs[:2], own[:2])
+    top, left, bottom, right = (
+        np.rint(np.append(start_px, start_px + theirs[2:]) / quality.cell_px).clip(0).astype(int)
     )
+    return quality.cells[top:bottom, left:right]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import cv2
 from threadpoolctl import threadpool_limits
 
-from marginscope.scan.heap import reuse_freed_memory
+from marginscope.scan.heap import release_freed_memory, reuse_freed_memory
 
 _WAITING_BYTES = 200e6
 # One thread waits for the disk while the other prepares the next file.
@@ -32,6 +32,7 @@ def tiles_in_parallel() -> Iterator[None]:
     finally:
         sys.setswitchinterval(interval_s)
         cv2.setNumThreads(threads)
+        release_freed_memory()
 
 
 class Workers:
