@@ -98,7 +98,7 @@ def histology():
     data = Path(os.environ["MARGINSCOPE_TEST_DATA"])
     tiles, size = data / "osteosarcoma_viability", ("--pixel-size-um", 1)
     timed("viability train", "viability", "train", tiles, *size, "--out", "viability.json")
-    timed("viability validate", "viability", "validate", tiles, *size)
+    timed("viability validate", "viability", "validate", tiles, *size, "--leave-out", "slide")
     stained = save_examples(Path("vessels.json"))
     for side_px in (3000, 9500):
         jobs = {
