@@ -17,6 +17,7 @@ from timing import peak_memory_mb
 
 from marginscope.calibration.record import load_calibration
 from marginscope.cases.case import writing_case
+from marginscope.cli.margins import Notes
 from marginscope.files.shipped import shipped
 from marginscope.hardware.microscope import Microscope
 from marginscope.hardware.rig import simulated_rig
@@ -68,7 +69,9 @@ def timed_scan(side, shape, tile_ms):
             scope.pattern = estimate_pattern(scope.acquire())
         scope.set_property("Scene", "BusyS", 0)
         start_s = time.perf_counter()
-        outcome = scan_face(scope, calibration, case, request, progress=progress)
+        outcome = scan_face(
+            scope, calibration, case, request, on_tile=Notes().update, progress=progress
+        )
         end_s = time.perf_counter()
         devices_s = float(scope.get_property("Scene", "BusyS"))
     return outcome, end_s - start_s, devices_s, end_s - last_frame_s, math.prod(size_mm) / 100

@@ -96,7 +96,7 @@ def scan_in_terminal(
                 calibration = commission(scope)
                 for caution in scope.cautions:
                     print(caution, file=sys.stderr)
-                notes = _Notes()
+                notes = Notes()
                 scan_face(
                     scope,
                     calibration,
@@ -115,7 +115,7 @@ def scan_in_terminal(
             raise
 
 
-class _Notes:
+class Notes:
     """What the tiles have shown so far, for the progress bar."""
 
     def __init__(self) -> None:

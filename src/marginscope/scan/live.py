@@ -38,6 +38,11 @@ class LiveFace:
         self._tiles[tile.site] = origin, tile.score.nuclei
         self.scale = tile.score.conditions.scale
 
+    def release_grid(self) -> None:
+        """Make room for the final one. A later snapshot bins every tile again."""
+        with self._lock:
+            self._grid = None
+
     def snapshot(self) -> Snapshot:
         """Never ``no-focus-found``: that is for the finished face to say."""
         with self._lock:

@@ -20,6 +20,7 @@ from marginscope.mosaic.registration import Registrar
 from marginscope.mosaic.rendering import reduce_tile
 from marginscope.progress import Progress, no_progress
 from marginscope.scan.assembly import assemble, origin_rc_px, overview_reduction
+from marginscope.scan.heap import release_freed_memory
 from marginscope.scan.tile import Conditions, Developer, TileScore, merit
 from marginscope.scan.workers import Workers, tiles_in_parallel
 from marginscope.scoring.model import Model
@@ -156,12 +157,15 @@ class Pipeline:
         if not (used and checked and scale_holds(used, checked)):
             self.conditions = replace(self.conditions, scale=checked)
             self._rescore(progress)
+        placement = self._registrar.solve()
+        self._registrar.release_pixels()
+        release_freed_memory()
         return assemble(
             self.face,
             self.model,
             self.conditions,
             self.scores,
-            self._registrar.solve(),
+            placement,
             damaged=sorted(self.damaged),
             reduction=self._reduction,
             doubts=doubts,

@@ -172,6 +172,7 @@ class _Scan:
 
     def _conclude(self, pipeline: Pipeline, doubts: list[str]) -> Outcome:
         pipeline.drain()
+        self._live.release_grid()
         if survey := self._face.record.survey:
             # What the scan had to learn for itself is where a replay must start from.
             learnt = pipeline.learn()

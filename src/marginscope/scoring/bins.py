@@ -35,7 +35,7 @@ class _Placed:
     tile: TileNuclei
     window: tuple[int, int, int, int]
     """The bins that it reaches: top, bottom, left, right."""
-    sums: NDArray[np.float64] | None = None
+    sums: NDArray[np.float32] | None = None
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class BinGrid:
                 placed.sums = _sum_regions(
                     self._claims, self._owners, index, table, summands(table),
                     placed.origin_rc_px, placed.window, self._bin_px / _SPOTS, self._shape_px,
-                )  # fmt: skip
+                ).astype(np.float32)  # fmt: skip
                 self._stale[index] = False
             top, bottom, left, right = placed.window
             totals[:, top:bottom, left:right] += placed.sums
