@@ -1,6 +1,6 @@
 """Foci found and false foci, on simulated tissue that no model or rule was tuned on.
 
-Takes about ten minutes. An argument sets the cm² of normal tissue in place of 200.
+Takes about sixteen minutes. An argument sets the cm² of normal tissue in place of 200.
 """
 
 import sys
