@@ -23,7 +23,7 @@ _LEAST_SHARED_SIDE = 0.25  # Tiles that meet only at a corner add little to thos
 _MOST_NEIGHBOURS = 8
 _ENCLOSED_SIDES = 3.7
 _ONE_SPOT_PX = 10  # This close to the stage's word, a chance match is unlikely and does no harm.
-_OPEN_BYTES = 140_000_000  # Two rows of 48 tiles of 1376 x 1040, or one of 32 of 2048 x 2048.
+_OPEN_BYTES = 100_000_000  # A row of 70 tiles of 1376 x 1040, or of 24 of 2048 x 2048.
 _ENCLOSED_BYTES = 20_000_000
 
 

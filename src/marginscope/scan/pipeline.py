@@ -226,7 +226,8 @@ class Pipeline:
             red=seen.red,
         )
         thumbnail = reduce_tile(seen.section, self._reduction)
-        score = TileScore(seen.take, seen.quality, conditions, evidence, nuclei, thumbnail)
+        votes = evidence.astype(np.float32)
+        score = TileScore(seen.take, seen.quality, conditions, votes, nuclei, thumbnail)
         self.scores[seen.take.site] = score
         return score
 
@@ -309,5 +310,5 @@ class Pipeline:
         self._again(counted())
 
 
-def _summed(evidence: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
+def _summed(evidence: Iterable[NDArray]) -> NDArray[np.float64]:
     return sum(evidence, np.zeros(EVIDENCE_SIZE))

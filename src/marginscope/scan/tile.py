@@ -35,7 +35,7 @@ class TileScore:
     take: Take
     quality: TileQuality
     conditions: Conditions
-    evidence: NDArray[np.float64]
+    evidence: NDArray[np.float32]
     nuclei: TileNuclei
     thumbnail: NDArray[np.float32]
 

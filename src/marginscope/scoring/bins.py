@@ -68,7 +68,7 @@ class BinGrid:
         self._bin_px = model.bin_um / pixel_size_um
         rows, columns = (max(1, math.ceil(n / self._bin_px - 1e-9)) for n in shape_px)
         self._claims = np.zeros((rows * _SPOTS, columns * _SPOTS), np.int32)
-        self._owners = np.zeros_like(self._claims)
+        self._owners: NDArray = np.zeros(self._claims.shape, np.uint16)
         self._placed: list[_Placed] = []
         self._origins = np.empty((64, 2))
         self._stale = np.ones(64, np.bool_)
@@ -89,6 +89,8 @@ class BinGrid:
         if index == len(self._stale):
             self._origins = np.concatenate([self._origins, self._origins])
             self._stale = np.concatenate([self._stale, np.ones_like(self._stale)])
+        if index == 2**16:
+            self._owners = self._owners.astype(np.uint32)
         self._origins[index] = row, column
         cells = np.require(tile.cells, np.uint8, ["C", "W"])
         geometry = (self._bin_px / _SPOTS, float(tile.cell_px), float(height), float(width))
@@ -99,7 +101,6 @@ class BinGrid:
         _summarise(self._claims, window, self._status, self._tissue_share, self._legible_share)
 
     def face_bins(self) -> FaceBins:
-        totals = np.zeros((SUMMED, *self._status.shape))
         for index, placed in enumerate(self._placed):
             if placed.sums is None or self._stale[index]:
                 table = np.require(placed.tile.regions, np.float32, ["C", "W"])
@@ -108,15 +109,22 @@ class BinGrid:
                     placed.origin_rc_px, placed.window, self._bin_px / _SPOTS, self._shape_px,
                 ).astype(np.float32)  # fmt: skip
                 self._stale[index] = False
-            top, bottom, left, right = placed.window
-            totals[:, top:bottom, left:right] += placed.sums
         share = self._legible_share
         tissue_um2 = np.maximum(share, _LEAST_TISSUE_SHARE) * (share > 0) * self._model.bin_um**2
-        sums = BinSums._make([*totals.astype(np.float32), tissue_um2])
+        sums = BinSums._make([*map(self._total, range(SUMMED)), tissue_um2])
         return FaceBins(self._status.copy(), sums, self._tissue_share.copy(), self._model.bin_um)
 
     def probability_map(self) -> ProbabilityMap:
         return self.face_bins().scored(self._model)
+
+    def _total(self, quantity: int) -> NDArray[np.float32]:
+        """One at a time, to spare memory; in 64 bits, so that the tiles' order cannot matter."""
+        total = np.zeros(self._status.shape)
+        for placed in self._placed:
+            assert placed.sums is not None
+            top, bottom, left, right = placed.window
+            total[top:bottom, left:right] += placed.sums[quantity]
+        return total.astype(np.float32)
 
     def _reach(self, origin_px: float, length_px: int, axis: int) -> tuple[int, int]:
         first = math.floor(origin_px / self._bin_px)
@@ -151,7 +159,7 @@ def _sample(spot: int, spot_px: float, extent_px: float) -> float:
 @kernel()
 def _claim(
     claims: NDArray[np.int32],
-    owners: NDArray[np.int32],
+    owners: NDArray[np.unsignedinteger],
     origins: NDArray[np.float64],
     stale: NDArray[np.bool_],
     index: int,
@@ -217,7 +225,7 @@ def _summarise(
 @kernel()
 def _sum_regions(
     claims: NDArray[np.int32],
-    owners: NDArray[np.int32],
+    owners: NDArray[np.unsignedinteger],
     index: int,
     table: NDArray[np.float32],
     parts: NDArray[np.float32],
