@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import cv2
 from threadpoolctl import threadpool_limits
 
 from marginscope.scan.heap import release_freed_memory, reuse_freed_memory
@@ -20,18 +19,16 @@ _MOST_THREADS = 6
 
 @contextmanager
 def tiles_in_parallel() -> Iterator[None]:
-    """Every core has a tile, so a library's own threads could only spin and wait."""
+    """Every core has a tile, so the BLAS library's threads could only spin and wait."""
     reuse_freed_memory()
-    interval_s, threads = sys.getswitchinterval(), cv2.getNumThreads()
+    interval_s = sys.getswitchinterval()
     # Python lets a thread keep the interpreter for 5 ms; the stage would wait that long.
     sys.setswitchinterval(2e-4)
-    cv2.setNumThreads(1)
     try:
         with threadpool_limits(1):
             yield
     finally:
         sys.setswitchinterval(interval_s)
-        cv2.setNumThreads(threads)
         release_freed_memory()
 
 
