@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marginscope.console.display import require_window
-from marginscope.scan.heap import reuse_freed_memory
 
 if TYPE_CHECKING:
     from marginscope.console.controller import Console
@@ -35,7 +34,6 @@ def run_console(
     ``start`` is scanned as soon as the rig is loaded. ``slide`` is shown in place of the case.
     """
     require_window()
-    reuse_freed_memory()
     from marginscope.console.controller import Console
 
     console = Console(rig, case_path, case_id)

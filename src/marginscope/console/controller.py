@@ -22,6 +22,7 @@ from marginscope.review.report import next_report_path, write_report
 from marginscope.scan.plan import FaceRequest
 from marginscope.scan.replay import warm_up
 from marginscope.scan.summary import orientation_from, shown_orientation
+from marginscope.scan.workers import prepare_process
 from marginscope.scoring.model import load_model
 
 
@@ -38,6 +39,7 @@ class Console:
     def __init__(
         self, rig: Rig | None = None, case_path: Path | None = None, case_id: str | None = None
     ) -> None:
+        prepare_process()
         self.desk = Desk()
         book = Casebook(case_path or new_case_path(Path()), self.desk, case_id)
         self.review = Review(book, self.desk)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import cv2
 from threadpoolctl import threadpool_limits
 
 from marginscope.scan.heap import release_freed_memory, reuse_freed_memory
@@ -17,10 +18,17 @@ _STORING_THREADS = 2
 _MOST_THREADS = 6
 
 
+def prepare_process() -> None:
+    """Lasting settings. A program whose other threads use OpenCV must call this before they run."""
+    reuse_freed_memory()
+    if cv2.getNumThreads() != 1:
+        cv2.setNumThreads(1)
+
+
 @contextmanager
 def tiles_in_parallel() -> Iterator[None]:
-    """Every core has a tile, so the BLAS library's threads could only spin and wait."""
-    reuse_freed_memory()
+    """Every core has a tile, so a library's own threads could only spin and wait."""
+    prepare_process()
     interval_s = sys.getswitchinterval()
     # Python lets a thread keep the interpreter for 5 ms; the stage would wait that long.
     sys.setswitchinterval(2e-4)
