@@ -31,7 +31,6 @@ from marginscope.hardware.rig import simulated_rig
 from marginscope.scan.pipeline import Pipeline
 from marginscope.scan.plan import FaceRequest
 from marginscope.scan.run import scan_face
-from marginscope.scan.workers import prepare_process
 from marginscope.status import Status
 
 FIELD_MM = np.array([1376, 1040]) * 1.5e-3
@@ -198,7 +197,6 @@ if __name__ == "__main__":
     if not display_available():
         screen = "-screen 0 1920x1080x24"
         os.execvp("xvfb-run", ["xvfb-run", "-a", "-s", screen, sys.executable, *sys.argv])
-    prepare_process()
     for part in sys.argv[1:] or ["viewing", "scan"]:
         with tempfile.TemporaryDirectory() as temporary:
             {"scan": scan, "viewing": viewing}[part](Path(temporary))

@@ -13,8 +13,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import cv2
-
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from marginscope import open_case
 from marginscope.scan.replay import current_outcome
@@ -22,8 +20,6 @@ from tests.scanning import acknowledged, scan, small_rig
 
 
 def main(wanted="200"):
-    # A forked child has none of its parent's threads, and OpenCV would wait for them.
-    cv2.setNumThreads(0)
     chance = random.Random(0)
     kills = checked = cases = 0
     while kills < int(wanted):

@@ -3,7 +3,6 @@
 import gc
 import os
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,6 +60,7 @@ def showing(console: Console) -> Iterator[ConsoleWindow]:
 
     from marginscope.console.widgets.theme import apply_theme
     from marginscope.console.widgets.window import ConsoleWindow
+    from marginscope.scan.workers import prompt_threads
 
     application = QApplication.instance() or QApplication(["marginscope"])
     assert isinstance(application, QApplication)
@@ -72,16 +72,13 @@ def showing(console: Console) -> Iterator[ConsoleWindow]:
         console.begin_closing()
 
     handlers = {number: signal.signal(number, end) for number in _ENDING}
-    # Each call into Qt gives up the interpreter, and by default waits 5 ms to get it back.
-    interval_s = sys.getswitchinterval()
-    sys.setswitchinterval(2e-4)
     # A full collection over the libraries' objects would stall the window for a tenth of a second.
     gc.freeze()
     try:
-        yield window
+        with prompt_threads():
+            yield window
     finally:
         gc.unfreeze()
-        sys.setswitchinterval(interval_s)
         for number, handler in handlers.items():
             signal.signal(number, handler)
         window.deleteLater()

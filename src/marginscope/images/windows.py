@@ -45,11 +45,15 @@ class Window(NamedTuple):
         ]
 
 
+def thread_count() -> int:
+    return min(os.process_cpu_count() or 1, _MOST_THREADS)
+
+
 def map_on_threads[T, R](
     function: Callable[[T], R], items: Sequence[T], step: str = "", progress: Progress = no_progress
 ) -> Iterator[R]:
     """Results in the order of ``items``. Only a few are ever waiting, so memory stays flat."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    threads = thread_count()
     progress(step, 0, len(items))
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[R]] = deque(pool.submit(function, item) for item in items[:threads])

@@ -1,6 +1,5 @@
 """Threads that store tiles and then process them, with a ceiling on what may wait."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -10,12 +9,12 @@ from contextlib import contextmanager
 import cv2
 from threadpoolctl import threadpool_limits
 
+from marginscope.images.windows import thread_count
 from marginscope.scan.heap import release_freed_memory, reuse_freed_memory
 
 _WAITING_BYTES = 200e6
 # One thread waits for the disk while the other prepares the next file.
 _STORING_THREADS = 2
-_MOST_THREADS = 6
 
 
 def prepare_process() -> None:
@@ -26,17 +25,24 @@ def prepare_process() -> None:
 
 
 @contextmanager
+def prompt_threads() -> Iterator[None]:
+    """Python lets a thread keep the interpreter for 5 ms; the stage or the window would wait."""
+    interval_s = sys.getswitchinterval()
+    sys.setswitchinterval(2e-4)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval_s)
+
+
+@contextmanager
 def tiles_in_parallel() -> Iterator[None]:
     """Every core has a tile, so a library's own threads could only spin and wait."""
     prepare_process()
-    interval_s = sys.getswitchinterval()
-    # Python lets a thread keep the interpreter for 5 ms; the stage would wait that long.
-    sys.setswitchinterval(2e-4)
     try:
-        with threadpool_limits(1):
+        with prompt_threads(), threadpool_limits(1):
             yield
     finally:
-        sys.setswitchinterval(interval_s)
         release_freed_memory()
 
 
@@ -44,7 +50,7 @@ class Workers:
     """The first error in any job reaches the next caller. Storing goes on regardless."""
 
     def __init__(self, job_bytes: int) -> None:
-        threads = min(os.process_cpu_count() or 1, _MOST_THREADS)
+        threads = thread_count()
         self._room = int(min(max(_WAITING_BYTES // job_bytes, 1), 24))
         # Tiles that wait long leave the processor's cache.
         self._little_room = min(self._room, threads + _STORING_THREADS + 1)
